@@ -1,0 +1,48 @@
+"""A scikit-learn classifier and a bound on its error rate, in one call.
+
+The bounds are those of Blanchard and Fleuret, *Occam's Hammer* (COLT 2007).
+"""
+
+from . import bounds
+from ._certificates.certificate import Certificate
+from ._certificates.drawing import certify
+from ._certificates.sets import SetCertificate, certify_set
+from ._estimators.classifier import HammerClassifier
+from ._estimators.nesting import get_certificate, neg_bound_scorer
+from ._estimators.search import HammerSearchCV
+from ._estimators.selector import SelectHammerFdr
+from ._pool.bootstrap import BootstrapSplit
+from ._reporting.display import CertificateDisplay
+from ._reporting.experiments import cross_certify
+from ._reporting.planning import required_samples
+from ._reporting.tables import certificate_table
+from ._theory.size_priors import CountPrior, FractionPrior, PowerPrior
+from ._theory.step_up import adjust_pvalues
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BootstrapSplit",
+    "Certificate",
+    "CertificateDisplay",
+    "CountPrior",
+    "FractionPrior",
+    "HammerClassifier",
+    "HammerSearchCV",
+    "PowerPrior",
+    "SelectHammerFdr",
+    "SetCertificate",
+    "adjust_pvalues",
+    "bounds",
+    "certificate_table",
+    "certify",
+    "certify_set",
+    "cross_certify",
+    "get_certificate",
+    "neg_bound_scorer",
+    "required_samples",
+]
+
+# Pickles name skhammer.<Name>, so the private modules stay free to move.
+for _name in set(__all__) - {"bounds"}:
+    globals()[_name].__module__ = __name__

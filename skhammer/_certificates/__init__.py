@@ -1,0 +1,1 @@
+"""Loss totals, and the records that are computed from them."""

@@ -1,0 +1,83 @@
+"""Lay out a report as text or HTML, with its numbers rounded to the safe side."""
+
+import html
+import math
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_HALF_EVEN, Context, Decimal
+
+_EXACT = Context(prec=700)
+
+
+def one_line(text: object) -> str:
+    """Turn line breaks and control characters, which would break a layout, into spaces."""
+    return " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
+
+
+def number(value: float, *, percent: bool, up: bool = False, digits: int | None = None) -> str:
+    """Format a figure. By default small ones get more decimals, so that they still show."""
+    if not math.isfinite(value):
+        return "n/a"
+    exact = Decimal(repr(float(value))).scaleb(2 if percent else 0, _EXACT)
+    if digits is None:
+        digits = max(2, (1 if percent else 2) - exact.adjusted()) if exact else 2
+    step = Decimal(1).scaleb(-digits, _EXACT)
+    rounded = exact.quantize(step, ROUND_CEILING if up else ROUND_HALF_EVEN, _EXACT)
+    return f"{rounded:f}{'%' if percent else ''}"
+
+
+def share(value: float) -> str:
+    """Format a probability that the user chose, exactly."""
+    return f"{Decimal(repr(value)).scaleb(2, _EXACT):f}%" if value >= 1e-8 else repr(value)
+
+
+def confidence(delta: float) -> str:
+    if not 1e-8 <= delta < 1:
+        return f"1 - {delta!r}"
+    return f"{_EXACT.subtract(1, Decimal(repr(delta))).scaleb(2, _EXACT):f}%"
+
+
+Row = tuple[str, str, str, str]  # name, observed, bound, remark
+
+
+@dataclass(frozen=True)
+class Report:
+    """A claim, what it is about, a table, and the small print."""
+
+    headline: str
+    subject: str
+    rows: Sequence[Row]
+    notes: Sequence[str]
+
+    def text(self) -> str:
+        rows = [("", "observed", "bound", ""), *self.rows]
+        name, observed, bound = (max(len(row[i]) for row in rows) for i in range(3))
+        table = "\n".join(
+            f"  {a:<{name}}  {b:>{observed}}  {c:>{max(bound, 7)}}   {d}".rstrip()
+            for a, b, c, d in rows
+        )
+        notes = (
+            textwrap.fill(note, 80, break_long_words=False, break_on_hyphens=False)
+            for note in self.notes
+        )
+        return "\n\n".join([self.headline, f"  {self.subject}", table, *notes])
+
+    def html(self) -> str:
+        def cells(tag: str, row: Row) -> str:
+            sides = ("left", "right", "right", "left")
+            return "".join(
+                f'<{tag} style="text-align:{side};padding:0 .6em">{html.escape(cell)}</{tag}>'
+                for side, cell in zip(sides, row, strict=True)
+            )
+
+        head = cells("th", ("", "observed", "bound", ""))
+        body = "".join(f"<tr>{cells('td', row)}</tr>" for row in self.rows)
+        notes = "".join(f"<p><small>{html.escape(note)}</small></p>" for note in self.notes)
+        # The two classes stop MathJax from reading a pair of dollar signs as a formula.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><strong>{html.escape(self.headline)}</strong></p>"
+            f"<p>{html.escape(self.subject)}</p>"
+            f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{notes}</div>"
+        )

@@ -1,0 +1,151 @@
+"""The general estimator: any pool, any size prior, any posterior."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._certificates.drawing import Rule
+from .._pool import workers
+from .._pool.candidates import Candidate, check_pool_size, expand
+from .._pool.dataset import Dataset
+from .._pool.product import fit_product, members_per_candidate
+from .._pool.splits import Splits
+from .._theory import checks
+from .base import BaseHammer, choose_method
+
+
+class HammerClassifier(BaseHammer):
+    """Fit a pool of classifiers, draw one, and bound its error rate.
+
+    Each member is one candidate, fitted on one split's training rows and scored on the others.
+    With probability ``1 - delta`` over the rows and the draw, the error rate of :meth:`predict`
+    is at most ``certificate_.bound`` (Theorem 2.4). This assumes i.i.d. rows, parameters chosen
+    without looking at them, and one fit. The drawn member is never refitted.
+
+    To choose among the points of a grid, :class:`HammerSearchCV` gives tighter bounds.
+
+    Parameters
+    ----------
+    estimator : classifier or list of classifiers
+        The candidates. One wrapped in ``FrozenEstimator`` enters the pool once and is scored on
+        every row, so it must have been fitted on other rows.
+    param_grid : dict or list of dicts, default=None
+        As in ``GridSearchCV``. It applies to each estimator.
+    cv : None, float, int, splitter or iterable of index pairs, default=None
+        None is 10 shuffled splits that hold out 35%. A float is one split that holds out that
+        share, and an int is shuffled K-fold. Splits must not depend on the labels.
+    delta : float, default=0.05
+        The probability that the bound is false.
+    method : {"auto", "binomial", "chernoff"}, default="auto"
+        How one member is bounded. "auto" is binomial inversion, or Chernoff with costs or groups.
+    size_prior : {"power", "razor", "harmonic"} or size prior, default="power"
+        Among how many members the draw is expected to be (the paper's Gamma): a
+        :class:`PowerPrior`, :class:`FractionPrior` or :class:`CountPrior`. The names stand for
+        ``PowerPrior()``, ``CountPrior([1])``, and weights 1/i on the counts 1 to n_members.
+    prior : array-like of shape (n_candidates,), default=None
+        One weight per candidate, shared equally among its splits (the paper's Pi). Candidates
+        go by estimator, then in ``ParameterGrid`` order. Equal by default.
+    posterior : {"auto", "gibbs", "top"} or callable, default="auto"
+        "gibbs" weighs members by ``prior * exp(-risk / temperature)``. "top" puts equal density
+        on the best members. "auto" is Gibbs under a :class:`PowerPrior`, and top otherwise. A
+        callable maps the members' empirical risks to weights; a member that failed is shown to
+        it with the worst risk, and is not drawn.
+    temperature : "auto" or float, default="auto"
+        That of the Gibbs posterior. "auto" minimises the expected bound before the draw.
+    cost_matrix : array-like of shape (n_classes, n_classes), default=None
+        ``cost_matrix[i, j]`` is the cost of predicting ``classes_[j]`` for ``classes_[i]``. A
+        pandas DataFrame is read by its labels. The draw and the bound then go by expected cost.
+    keep_pool : bool, default=True
+        False keeps only the drawn member, for a small pickle.
+    error_action : {"warn", "raise"}, default="warn"
+        With "warn", a member that fails keeps its prior mass and is never drawn.
+    n_jobs : int, default=None
+        The number of joblib workers. The certificate does not depend on it.
+    verbose : int, default=0
+        1 shows a progress bar.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the draw, and any splitter or member that has no seed of its own.
+
+    Attributes
+    ----------
+    certificate_ : Certificate
+        The bounds. For an estimator inside a Pipeline or a search, use :func:`get_certificate`.
+    estimator_ : classifier
+        The drawn member.
+    estimators_ : list or None
+        Every member, by candidate and then by split, with None for one that failed. None if
+        `keep_pool` is False.
+    pool_results_ : dict of columns
+        One row per member, ready for a DataFrame.
+    classes_ : ndarray of shape (n_classes,)
+        The labels in `y`, together with those that frozen members know.
+    n_features_in_ : int
+        The number of columns, where X has them.
+    feature_names_in_ : ndarray of str
+        Their names, where X has them.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn.svm import SVC
+    >>> from skhammer import HammerClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = HammerClassifier(SVC(gamma=0.001), random_state=0).fit(X, y)
+    >>> model.certificate_.n_members, model.certificate_.bound < 0.03
+    (10, True)
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any = None,
+        *,
+        cv: Any = None,
+        delta: float = 0.05,
+        method: str = "auto",
+        size_prior: Any = "power",
+        prior: Any = None,
+        posterior: Any = "auto",
+        temperature: str | float = "auto",
+        cost_matrix: Any = None,
+        keep_pool: bool = True,
+        error_action: str = "warn",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.cv = cv
+        self.delta = delta
+        self.method = method
+        self.size_prior = size_prior
+        self.prior = prior
+        self.posterior = posterior
+        self.temperature = temperature
+        self.cost_matrix = cost_matrix
+        self.keep_pool = keep_pool
+        self.error_action = error_action
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _fit(self, prepare: Callable[[list[Candidate]], Dataset], seed: int) -> None:
+        rule = Rule.check(self.delta, self.size_prior, self.posterior, self.temperature)
+        action = checks.check_option("error_action", self.error_action, ("warn", "raise"))
+        if not isinstance(self.keep_pool, bool | np.bool_):
+            raise checks.invalid("keep_pool", self.keep_pool, "True or False")
+        candidates = expand(self.estimator, self.param_grid)
+        weights = checks.check_weights("prior", self.prior, len(candidates), "candidate")
+        data = prepare(candidates)
+        method = choose_method(self.method, data)
+        splits = None if all(each.frozen for each in candidates) else Splits(self.cv, data, seed)
+        n_members = int(members_per_candidate(candidates, splits).sum())
+        check_pool_size(n_members)
+        with workers.start(data, self.n_jobs, self.verbose, n_members) as team:
+            pool = fit_product(
+                candidates, weights, splits, team, seed, raise_errors=action == "raise"
+            )
+        models = self._draw(pool, data, rule, method, seed)
+        self.estimators_ = models if self.keep_pool else None

@@ -1,0 +1,54 @@
+"""Decide which fit parameters go to which of the user's estimators."""
+
+from typing import Any
+
+from sklearn import get_config
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
+
+from .._pool.candidates import as_list
+
+
+def _trainable(hammer: Any) -> dict[int, Any]:
+    estimators = enumerate(as_list(hammer.estimator))
+    return {i: each for i, each in estimators if not isinstance(each, FrozenEstimator)}
+
+
+def _name(hammer: Any, position: int) -> str:
+    return f"estimator_{position}" if isinstance(hammer.estimator, list | tuple) else "estimator"
+
+
+def router(hammer: Any) -> MetadataRouter:
+    routes = {_name(hammer, i): each for i, each in _trainable(hammer).items()}
+    mapping = MethodMapping().add(caller="fit", callee="fit")
+    own = MetadataRouter(owner=type(hammer).__name__).add_self_request(hammer)
+    return own.add(method_mapping=mapping, **routes)
+
+
+def splits_by_group(estimator: Any) -> bool:
+    """Tell whether the estimator has a splitter of its own that needs groups."""
+    cv = getattr(estimator, "cv", None)
+    return hasattr(cv, "split") and bool(get_routing_for_object(cv).consumes("split", ["groups"]))
+
+
+def route(hammer: Any, params: dict[str, Any], groups: Any) -> list[dict[str, Any]]:
+    """Return each estimator's fit parameters. One that nobody would get is an error."""
+    params = {name: value for name, value in params.items() if value is not None}
+    trainable = _trainable(hammer)
+    if params and not trainable:
+        raise ValueError(
+            f"fit got {', '.join(params)}, but frozen members are not fitted and the bound takes "
+            "no weights. Leave it out."
+        )
+    with_groups = params if groups is None else {**params, "groups": groups}
+    if get_config()["enable_metadata_routing"] and with_groups:
+        routed = process_routing(hammer, "fit", **with_groups)
+        chosen = {i: dict(routed[_name(hammer, i)].fit) for i in trainable}
+    else:
+        chosen = {i: with_groups if splits_by_group(e) else params for i, e in trainable.items()}
+    return [chosen.get(i, {}) for i in range(len(as_list(hammer.estimator)))]

@@ -1,0 +1,127 @@
+"""Feature selection with the false discovery rate held under any dependence."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin, f_classif
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._theory import checks
+from .._theory.step_up import adjust_pvalues, resolve_counting
+
+
+def _constant_columns(X: Any) -> NDArray[np.bool_]:
+    low, high = X.min(axis=0), X.max(axis=0)
+    if issparse(X):
+        low, high = low.toarray(), high.toarray()
+    return np.ravel(low == high)
+
+
+class SelectHammerFdr(SelectorMixin, BaseEstimator):
+    """Select features like ``SelectFdr``, with a guarantee under any dependence between them.
+
+    Over the draw of the data, the expected share of irrelevant features among those selected is
+    at most `alpha` (Proposition 3.3). Each feature's p-value must be valid on its own, and both
+    priors must be fixed before looking. The default is Benjamini-Yekutieli.
+
+    Parameters
+    ----------
+    score_func : callable, default=f_classif
+        Maps X and y to a pair: each feature's score, and its p-value.
+    alpha : float, default=0.05
+        The limit on the false discovery rate.
+    prior : array-like of shape (n_features,), default=None
+        One weight per feature, on any scale. Equal by default.
+    size_prior : {"harmonic", "razor"} or CountPrior, default="harmonic"
+        How many features to expect. See :func:`adjust_pvalues`.
+
+    Attributes
+    ----------
+    scores_, pvalues_, adjusted_pvalues_ : ndarray of shape (n_features,)
+        The selection is ``adjusted_pvalues_ <= alpha``. A constant feature has NaN in all three:
+        it is never selected, and does not count against the others.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        Their names, where X has them.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from skhammer import SelectHammerFdr
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> SelectHammerFdr().fit_transform(X, y).shape
+    (569, 25)
+    """
+
+    adjusted_pvalues_: checks.Floats
+
+    def __init__(
+        self,
+        score_func: Callable[..., Any] = f_classif,
+        *,
+        alpha: float = 0.05,
+        prior: Any = None,
+        size_prior: Any = "harmonic",
+    ) -> None:
+        self.score_func = score_func
+        self.alpha = alpha
+        self.prior = prior
+        self.size_prior = size_prior
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Test each column of X against y, and adjust the p-values.
+
+        Returns
+        -------
+        self : object
+        """
+        if self.__sklearn_is_fitted__():
+            del self.adjusted_pvalues_
+        checks.check_delta(self.alpha, "alpha")
+        resolve_counting(self.size_prior)
+        if not callable(self.score_func):
+            raise checks.invalid("score_func", self.score_func, "a function such as f_classif")
+        X, y = validate_data(self, X, y, accept_sparse=["csr", "csc"], multi_output=True)
+        checks.check_weights("prior", self.prior, X.shape[1], "feature")
+        with warnings.catch_warnings(), np.errstate(divide="ignore", invalid="ignore"):
+            warnings.filterwarnings("ignore", r"(?s)Features .* are constant")
+            result = self.score_func(X, y)
+        if not (
+            isinstance(result, tuple | list)
+            and len(result) == 2
+            and all(np.shape(part) == (X.shape[1],) for part in result)
+        ):
+            raise ValueError(
+                f"score_func must return scores and p-values, {X.shape[1]} of each, as f_classif "
+                f"and chi2 do; {self.score_func!r} does not."
+            )
+        self.scores_, self.pvalues_ = np.where(
+            _constant_columns(X), np.nan, np.array(result, float)
+        )
+        self.adjusted_pvalues_ = adjust_pvalues(
+            self.pvalues_, prior=self.prior, size_prior=self.size_prior
+        )
+        return self
+
+    def _get_support_mask(self) -> NDArray[np.bool_]:
+        check_is_fitted(self)
+        return self.adjusted_pvalues_ <= checks.check_delta(
+            self.alpha, "alpha", warn_if_large=False
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "adjusted_pvalues_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,1 @@
+"""Candidates, splits and the fitting of their product."""

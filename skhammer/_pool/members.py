@@ -1,0 +1,113 @@
+"""Fit and score one member, and account for those that fail."""
+
+import pickle
+import reprlib
+import time
+import traceback
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import FitFailedWarning
+
+from .._theory import checks
+from .candidates import Candidate, is_pairwise
+from .dataset import Dataset, Rows, take, take_columns, take_params, width
+from .losses import Score, score
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One candidate on one split. None for both parts scores a frozen candidate on every row."""
+
+    name: str
+    candidate: Candidate
+    seed: int
+    train: Rows | None
+    test: Rows | None
+    keep_model: bool = True
+    raise_errors: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """A score and a model, or an error. A frozen model is not sent back."""
+
+    score: Score | None = None
+    model: Any = None
+    columns: Rows | None = None
+    fit_time: float = 0.0
+    score_time: float = 0.0
+    error: Exception | None = None
+
+
+def _fit(job: Job, data: Dataset) -> tuple[Any, Rows | None]:
+    model = job.candidate.build(job.seed)
+    if job.candidate.frozen or job.train is None:
+        return model, None
+    X, columns = take(data.X, job.train), None
+    if width(X) == data.n_rows and is_pairwise(model):
+        X, columns = take_columns(X, job.train), job.train
+    params = take_params(data.params[job.candidate.position], job.train, data.n_rows)
+    model.fit(X, data.labels(job.train), **params)
+    return model, columns
+
+
+def _name_the_member(error: Exception, job: Job, data: Dataset) -> None:
+    context = f"This happened in {job.name}, {job.candidate.describe()}."
+    if job.train is not None and not job.candidate.frozen:
+        missing = data.classes[np.setdiff1d(data.codes, data.codes[job.train])].tolist()
+        if missing:
+            context += (
+                f" Its training rows are missing the class {reprlib.repr(missing)[1:-1]}; if it "
+                "needs every class, hold out fewer rows or merge the rare classes."
+            )
+    if len(error.args) == 1 and str(error) == error.args[0]:
+        error.args = (f"{error}\n{context}",)
+    else:
+        error.add_note(context)
+
+
+def _detach(error: Exception) -> Exception:
+    """Copy the error so that it can leave a worker, and holds no frames and so no data."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    try:
+        copy: Exception = pickle.loads(pickle.dumps(error))
+    except Exception:
+        copy = RuntimeError(summary(error))
+    vars(copy)["member_traceback"] = frames
+    return copy
+
+
+def summary(error: Exception) -> str:
+    return "".join(traceback.format_exception_only(error)).strip()
+
+
+def run_job(job: Job, data: Dataset) -> Outcome:
+    start = time.perf_counter()
+    try:
+        model, columns = _fit(job, data)
+        fitted = time.perf_counter()
+        rows = np.arange(data.n_rows, dtype=np.int32) if job.test is None else job.test
+        result = score(model, data, rows, columns)
+    except Exception as error:
+        _name_the_member(error, job, data)
+        if job.raise_errors:
+            raise
+        return Outcome(fit_time=time.perf_counter() - start, error=_detach(error))
+    if job.candidate.frozen or not job.keep_model:
+        model = columns = None
+    return Outcome(result, model, columns, fitted - start, time.perf_counter() - fitted)
+
+
+def report_failures(errors: list[Exception], n_fits: int, *, any_usable: bool) -> None:
+    """Warn once, or raise the first member's own error if there is nothing to draw."""
+    if not any_usable:
+        frames = vars(errors[0]).pop("member_traceback", "")
+        raise errors[0] from RuntimeError(f"Every member failed. The first did so at:\n{frames}")
+    if errors:
+        checks.warn(
+            f"{len(errors)} of {n_fits} fits failed, and none of them can be drawn. The bound "
+            f"still holds. The first error was:\n{summary(errors[0])}",
+            FitFailedWarning,
+        )

@@ -1,0 +1,139 @@
+"""Run jobs on any joblib backend, with progress, sending the data to each worker once."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._theory import checks
+from .dataset import Dataset
+
+Key = TypeVar("Key")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_RESTARTS = 3
+
+
+def _is_plain(X: Any) -> bool:
+    """Tell whether X is made of numeric arrays, which joblib shares between tasks by itself."""
+    if isinstance(X, np.ndarray):
+        return not X.dtype.hasobject
+    if hasattr(X, "iloc") and X.ndim == 2:
+        return all(isinstance(kind, np.dtype) and not kind.hasobject for kind in X.dtypes)
+    return bool(issparse(X))
+
+
+def _pack(data: Dataset) -> tuple[Any, NDArray[np.uint8]]:
+    """Put all but a plain X into one byte array.
+
+    joblib sends a top-level array once, but copies a list, a string column, or an array inside
+    another object into every task.
+    """
+    X = data.X if _is_plain(data.X) else None
+    rest = data if X is None else replace(data, X=None)
+    wrapped = joblib.wrap_non_picklable_objects(rest, keep_wrapper=False)
+    return X, np.frombuffer(pickle.dumps(wrapped), dtype=np.uint8)
+
+
+@dataclass(frozen=True, slots=True)
+class _Call:
+    """One task. With slots it has no weak references, so Dask sends it inline, unscattered."""
+
+    ticket: int
+    function: Callable[[Any, Dataset], Any]
+    task: Any
+
+
+def _run(call: _Call, X: Any, packed: NDArray[np.uint8]) -> tuple[int, Any]:
+    data = pickle.loads(packed.data)
+    return call.ticket, call.function(call.task, data if X is None else replace(data, X=X))
+
+
+class Workers:
+    """Maps functions of (task, data) over tasks. Results come in any order, with their keys."""
+
+    def __init__(self, data: Dataset, n_jobs: int | None = 1, *, count: int = 1) -> None:
+        self.data, self.count = data, count
+        self.advance: Callable[[int], Any] = lambda steps: None
+        self._n_jobs = n_jobs
+        self._packed = _pack(data) if count > 1 else ()
+
+    def map(
+        self,
+        function: Callable[[Task, Dataset], Result],
+        tasks: Iterable[tuple[Key, Task]],
+        steps: int = 1,
+    ) -> Iterator[tuple[Key, Result]]:
+        if self.count > 1:
+            results = self._map_in_parallel(function, tasks)
+        else:
+            results = ((key, function(task, self.data)) for key, task in tasks)
+        for result in results:
+            self.advance(steps)
+            yield result
+
+    def _map_in_parallel(self, function: Any, tasks: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+        source = enumerate(tasks)
+        unfinished: dict[int, tuple[Any, Any]] = {}
+
+        def calls() -> Iterator[Any]:
+            for ticket, (_, task) in list(unfinished.items()):
+                yield delayed(_run)(_Call(ticket, function, task), *self._packed)
+            for ticket, (key, task) in source:
+                unfinished[ticket] = key, task
+                yield delayed(_run)(_Call(ticket, function, task), *self._packed)
+
+        for restarts_left in range(_RESTARTS, -1, -1):
+            try:
+                for ticket, result in self._stream(calls()):
+                    yield unfinished.pop(ticket)[0], result
+                return
+            except CancelledError:
+                # Dask cancels tasks when the only worker that held the data dies. They carry
+                # their own rows and seeds, so running them again gives the same members.
+                if not restarts_left:
+                    raise
+
+    def _stream(self, calls: Iterator[Any]) -> Iterator[Any]:
+        options = {"n_jobs": self._n_jobs, "max_nbytes": "100K"}
+        try:
+            parallel = Parallel(return_as="generator_unordered", **options)
+        except ValueError:  # The backend cannot stream, so progress advances in waves.
+            parallel = None
+        if parallel is not None:
+            yield from parallel(calls)
+            return
+        with Parallel(**options) as parallel:
+            while wave := list(islice(calls, 8 * self.count)):
+                yield from parallel(wave)
+
+
+def check_options(n_jobs: Any, verbose: Any) -> None:
+    if n_jobs is not None and not (checks.is_integer(n_jobs) and n_jobs):
+        raise checks.invalid("n_jobs", n_jobs, "None, a number of workers, or -1 for all cores")
+    if not isinstance(verbose, bool | np.bool_):
+        checks.check_integer("verbose", verbose, 0)
+
+
+@contextmanager
+def start(data: Dataset, n_jobs: int | None, verbose: int, n_steps: int) -> Iterator[Workers]:
+    workers = Workers(data, n_jobs, count=joblib.effective_n_jobs(n_jobs))
+    if not verbose:
+        yield workers
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(total=n_steps, desc="Fitting the pool", unit="fit") as bar:
+        workers.advance = bar.update
+        yield workers
+        bar.total = bar.n  # A search that meets failures may need more or fewer fits.

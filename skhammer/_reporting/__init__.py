@@ -1,0 +1,1 @@
+"""Repeated experiments, tables and plots."""

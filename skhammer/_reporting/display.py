@@ -1,0 +1,215 @@
+"""Pictures of a pool, of its temperature, and of repeated experiments."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from .._certificates.certificate import (
+    Certificate,
+    as_pool,
+    average_figures,
+    bounds_if_drawn,
+    gibbs_at,
+)
+from .._certificates.report import number
+from .._certificates.statements import RISK_NAMES
+from .._theory import posteriors
+from . import escaping
+from .entries import as_certificate, read_entries
+
+_OBSERVED, _BOUND, _AVERAGE, _DRAWN = "#555555", "#0072B2", "#E69F00", "#D55E00"
+
+
+class CertificateDisplay:
+    """Plot a certificate's pool and temperature, or bounds against test error across repeats.
+
+    Use :meth:`from_estimator` or :meth:`from_results`. Matplotlib is needed only to draw.
+
+    Parameters
+    ----------
+    certificate : Certificate, default=None
+        The certificate whose pool to draw.
+    results : dict, default=None
+        Instead, the result of :func:`cross_certify`, or a dict that maps names to such results.
+
+    Attributes
+    ----------
+    ax_, figure_ : Axes, Figure
+        Where the last picture was drawn.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skhammer import CertificateDisplay, certify
+    >>> wrong = np.random.default_rng(0).random((500, 20)) < np.linspace(0.1, 0.2, 20)
+    >>> display = CertificateDisplay(certify(wrong, random_state=0)).plot()
+    >>> display.ax_.get_ylabel()
+    'Error rate'
+    """
+
+    def __init__(self, certificate: Certificate | None = None, *, results: Any = None) -> None:
+        self.certificate = certificate
+        self.results = results
+
+    @classmethod
+    def from_estimator(cls, fitted: Any, *, ax: Any = None) -> Self:
+        """Draw the pool behind ``get_certificate(fitted)``, on `ax` or a new figure."""
+        return cls(as_certificate(fitted)).plot(ax)
+
+    @classmethod
+    def from_results(cls, results: Any, *, ax: Any = None) -> Self:
+        """Draw each repeat's bounds against its test error, on `ax` or a new figure."""
+        return cls(results=results).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the pool or the repeats, whichever this display holds.
+
+        The pool is ordered by observed risk. A member that can be drawn shows the bound that it
+        would have got; those bounds do not hold together.
+        """
+        if self.results is None:
+            certificate = self._guaranteed()
+            _draw_pool(certificate, self._axes(ax))
+        elif self.certificate is None:
+            _draw_repeats(self.results, self._axes(ax))
+        else:
+            raise ValueError("A display shows a certificate or results. Pass only one of them.")
+        return self
+
+    def plot_temperature(self, ax: Any = None) -> Self:
+        """Draw the expected pointwise bound and the averaged bound of each Gibbs posterior."""
+        certificate = self._guaranteed()
+        _draw_temperature(certificate, self._axes(ax))
+        return self
+
+    def _guaranteed(self) -> Certificate:
+        if self.certificate is None:
+            raise ValueError("This picture needs a certificate. Use from_estimator(fitted).")
+        certificate = as_certificate(self.certificate)
+        if not certificate.guaranteed:
+            raise ValueError(f"A void certificate has no bounds to draw. {certificate.caveats[0]}")
+        return certificate
+
+    def _axes(self, ax: Any) -> Any:
+        if ax is None:
+            try:
+                import matplotlib.pyplot as plt
+            except ImportError as error:
+                raise ImportError("Plots need Matplotlib: pip install matplotlib") from error
+            ax = plt.subplots(layout="constrained")[1]
+        self.ax_, self.figure_ = ax, ax.figure
+        return ax
+
+
+def _as_percent(axis: Any) -> None:
+    axis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
+
+
+def _label_risk(ax: Any, certificate: Certificate) -> None:
+    ax.set_ylabel(RISK_NAMES.get(certificate.loss, "risk").capitalize())
+    if certificate.loss == "error":
+        _as_percent(ax.yaxis)
+
+
+def _legend(ax: Any, handles: list[Any], labels: list[str] | None = None) -> None:
+    """Put the legend above the axes, where it hides no data."""
+    # Passed by hand, since Matplotlib's own collection drops labels that start with "_".
+    legend = ax.legend(
+        handles,
+        [" "] * len(handles),
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=2,
+        frameon=False,
+        fontsize="small",
+    )
+    labels = labels or [handle.get_label() for handle in handles]
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=escaping.matplotlib(label), usetex=False, parse_math=True)
+
+
+def _draw_pool(c: Certificate, ax: Any) -> None:
+    order = np.lexsort((-c.posterior, c.member_risks))[: np.count_nonzero(c.member_samples)]
+    rank = np.arange(1, order.size + 1)
+    dots = {"linestyle": "none", "markersize": 6 if order.size <= 100 else 2}
+    (observed,) = ax.plot(rank, c.member_risks[order], "o", color=_OBSERVED, label="Observed")
+    (bounds,) = ax.plot(rank, bounds_if_drawn(c)[order], "v", color=_BOUND, label="Bound if drawn")
+    observed.set(**dots)
+    bounds.set(**dots)
+    at = rank[order == c.member][0]
+    shown = number(c.bound, percent=c.loss == "error", up=True)
+    (drawn,) = ax.plot(
+        [at, at],
+        [c.empirical_risk, c.bound],
+        "o-",
+        color=_DRAWN,
+        markersize=11,
+        fillstyle="none",
+        label=f"Drawn: member {c.member}, bound {shown}",
+    )
+    twin = ax.twinx()
+    mass = twin.stairs(
+        c.posterior[order],
+        np.arange(order.size + 1) + 0.5,
+        fill=True,
+        color=_AVERAGE,
+        alpha=0.35,
+        label="Posterior (right axis)",
+    )
+    twin.set(ylabel="Probability of being drawn", ylim=(0, 1.05 * c.posterior.max()))
+    ax.set_zorder(twin.get_zorder() + 1)
+    ax.patch.set_visible(False)
+    if order.size > 100:  # The posterior sits on the first few ranks.
+        ax.set_xscale("log")
+        ax.set_xlim(left=0.8)
+    else:
+        ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+    ax.set_xlabel("Members, ranked by observed risk")
+    ax.set_ylim(bottom=0)
+    _label_risk(ax, c)
+    _legend(ax, [observed, bounds, mass, drawn])
+
+
+def _draw_temperature(c: Certificate, ax: Any) -> None:
+    pool = as_pool(c)
+    low, high = posteriors.temperature_range(pool)
+    ends = [low * c.max_loss, max(high / 300, low * 100) * c.max_loss]
+    used = [c.temperature] if c.temperature and np.isfinite(c.temperature) else []
+    grid = np.unique([*np.geomspace(min(ends + used), max(ends + used), 60), *used])
+    pointwise = c.max_loss * posteriors.expected_gibbs_bounds(pool, grid / c.max_loss)
+    averages = [average_figures(c, gibbs_at(c, temperature)) for temperature in grid]
+    curves = [
+        (pointwise, _BOUND, "Pointwise bound, mean over draws"),
+        ([each["average_bound"] for each in averages], _AVERAGE, "Average bound (Corollary 3.2)"),
+        ([each["average_empirical_risk"] for each in averages], _OBSERVED, "Observed, mean"),
+    ]
+    handles = [ax.plot(grid, y, color=color, label=label)[0] for y, color, label in curves]
+    handles += [ax.axvline(t, color=_DRAWN, linestyle="--", label="Temperature used") for t in used]
+    ax.set(xscale="log", xlabel="Temperature")
+    _label_risk(ax, c)
+    _legend(ax, handles)
+
+
+def _draw_repeats(results: Any, ax: Any) -> None:
+    entries = read_entries(results)
+    handles, labels = [], []
+    for i, entry in enumerate(entries):
+        name = ", ".join(entry.names) or "Repeats"
+        if entry.test_risks is None:
+            raise ValueError(f"{name!r} has no test errors. Pass the result of cross_certify.")
+        style = {"color": f"C{i}", "linestyle": "none", "marker": "osD^v"[i // 10 % 5]}
+        shown = slice(None if entry.guaranteed else 0)
+        risks = entry.test_risks[shown]
+        handles += ax.plot(risks, entry.column("bound")[shown], **style)
+        ax.plot(risks, entry.column("average_bound")[shown], fillstyle="none", **style)
+        labels.append(name if entry.guaranteed else f"{name} (no guarantee, not shown)")
+    for fill, label in ("full", "Pointwise bound"), ("none", "Average bound"):
+        handles += ax.plot([], [], "o", color=_OBSERVED, fillstyle=fill)
+        labels.append(label)
+    handles.append(ax.axline((0, 0), slope=1, color=_OBSERVED, linestyle=":"))
+    ax.set(xlabel="Risk on the test rows", ylabel="Bound", xlim=(0, None), ylim=(0, None))
+    if all(entry.certificates[0].loss == "error" for entry in entries):
+        ax.set_xlabel("Error rate on the test rows")
+        _as_percent(ax.xaxis)
+        _as_percent(ax.yaxis)
+    _legend(ax, handles, [*labels, "Bound = test result"])

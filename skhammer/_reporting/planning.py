@@ -1,0 +1,97 @@
+"""How many held-out rows a bound needs."""
+
+import bisect
+import math
+from typing import Any
+
+import numpy as np
+
+from .._theory import checks, tails
+from .._theory.size_priors import (
+    CountPrior,
+    FractionPrior,
+    log_factors,
+    log_levels,
+    resolve_size_prior,
+)
+
+
+def _log_level(delta: Any, n_members: int, size_prior: Any) -> float:
+    """Return the level of the narrowest draw that the size prior allows, in a uniform pool."""
+    resolved, size = resolve_size_prior(size_prior), 1.0
+    if isinstance(resolved, FractionPrior):
+        size = max(resolved.fraction * n_members, 1)
+    elif isinstance(resolved, CountPrior):
+        weights = resolved.weights or [1.0] * len(resolved.sizes)
+        size = min(count for count, weight in zip(resolved.sizes, weights, strict=True) if weight)
+        if size > n_members:
+            raise checks.invalid("n_members", n_members, f"at least {size} for this size_prior")
+    factor = log_factors(resolved, np.array(1 / size), np.array(1 / n_members), n_members)
+    return float(log_levels(factor, math.log(checks.check_delta(delta))))
+
+
+def required_samples(
+    target_bound: float,
+    expected_risk: float = 0.0,
+    *,
+    delta: float = 0.05,
+    n_members: int = 1,
+    size_prior: Any = "razor",
+    method: str = "binomial",
+) -> int:
+    """Return the fewest held-out rows that give a target bound, at an expected error rate.
+
+    This is a plan, not a guarantee: it takes ``ceil(expected_risk * n)`` errors on n rows, and
+    the real count may be higher. The defaults describe one model on a plain holdout.
+
+    Parameters
+    ----------
+    target_bound : float
+        The bound to reach, between 0 and 1.
+    expected_risk : float, default=0.0
+        The error rate that you expect to observe. It must be below `target_bound`.
+    delta : float, default=0.05
+        The probability that the bound is false.
+    n_members : int, default=1
+        The size of the pool.
+    size_prior : {"razor", "power", "harmonic"} or size prior, default="razor"
+        The draw is taken to be as narrow as it allows, which is the dearest case. For
+        :class:`HammerSearchCV`, pass ``n_members=n_splits`` and ``FractionPrior(top_fraction)``.
+    method : {"binomial", "chernoff"}, default="binomial"
+        How one member is bounded.
+
+    Returns
+    -------
+    n_samples : int
+        Held-out rows per member. The training rows come on top.
+
+    Examples
+    --------
+    >>> from skhammer import required_samples
+    >>> required_samples(0.01)
+    299
+    """
+    target = checks.check_share("target_bound", target_bound)
+    if not (checks.is_number(expected_risk) and 0 <= expected_risk < target):
+        wanted = f"at least 0 and below target_bound={target}"
+        raise checks.invalid("expected_risk", expected_risk, wanted)
+    checks.check_option("method", method, tails.METHODS)
+    level = _log_level(delta, checks.check_integer("n_members", n_members, 1), size_prior)
+
+    def estimate(errors: Any, n: Any) -> Any:
+        return tails.estimate_upper(errors, n, level, method) <= target * (1 + 1e-9)
+
+    # Whole errors make the bound jump up and down with n. With fractional errors it only falls,
+    # and is no larger, so that gives the place to start from.
+    sizes = range(1, checks.MAX_ROWS + 1)
+    start = 1 + bisect.bisect(sizes, False, key=lambda n: bool(estimate(expected_risk * n, n)))
+    for first in range(start, sizes.stop, 1024):
+        n = np.arange(first, first + 1024)
+        errors = np.ceil(expected_risk * n * (1 - 1e-15))
+        for at in np.flatnonzero(estimate(errors, n)):
+            if tails.upper(errors[at], n[at], level, method) <= target:
+                return int(n[at])
+    raise ValueError(
+        f"A bound of {target} at an error rate of {expected_risk} needs more rows than the limit "
+        f"of {checks.MAX_ROWS:,}. Leave more room between the two."
+    )

@@ -1,0 +1,167 @@
+"""Tables of bounds for papers, READMEs and spreadsheets."""
+
+import csv
+import io
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._certificates.report import confidence, number
+from .._theory import checks
+from .._theory.checks import Floats
+from . import escaping
+from .entries import Entry, read_entries
+
+_HEADINGS = {
+    "empirical_risk": "Observed",
+    "bound": "Bound",
+    "average_bound": "Average bound",
+    "test_risk": "Test",
+}
+
+
+def _values(entry: Entry, column: str) -> Floats | None:
+    if column == "test_risk":
+        return entry.test_risks
+    return None if "bound" in column and not entry.guaranteed else entry.column(column)
+
+
+def _mean_and_spread(
+    values: Floats, column: str, *, percent: bool, digits: int | None
+) -> list[str]:
+    mean = min(math.fsum(values) / values.size, values.max())
+    cells = [number(mean, percent=percent, up="bound" in column, digits=digits)]
+    if values.size > 1:
+        decimals = len(cells[0].rstrip("%").partition(".")[2])
+        cells.append(number(float(np.std(values, ddof=1)), percent=percent, digits=decimals))
+    return cells
+
+
+def _remark(entry: Entry) -> str:
+    if not entry.guaranteed:
+        return "no guarantee"
+    return "see caveats" if any(each.caveats for each in entry.certificates) else ""
+
+
+def _csv(entries: list[Entry], names: list[str], columns: list[str], digits: int | None) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    figures = [f"{column}_{part}" for column in columns for part in ("mean", "std")]
+    about = ["loss", "delta", "n_repeats", "remark"]
+    writer.writerow([*map(escaping.spreadsheet, names), *figures, *about])
+    for entry in entries:
+        row = list(map(escaping.spreadsheet, entry.names))
+        for column in columns:
+            values, cells = _values(entry, column), []
+            if values is not None:
+                decimals = 6 if digits is None else digits + 2
+                cells = _mean_and_spread(values, column, percent=False, digits=decimals)
+            row += [*cells, "", ""][:2]
+        first = entry.certificates[0]
+        loss = escaping.spreadsheet(first.loss)
+        writer.writerow([*row, loss, first.delta, len(entry.certificates), _remark(entry)])
+    return text.getvalue()
+
+
+def _grid(
+    entries: list[Entry],
+    names: list[str],
+    columns: list[str],
+    digits: int | None,
+    escape: Callable[[str], str],
+    plus_minus: str,
+) -> list[list[str]]:
+    """Return the heading and the rows, escaped."""
+    rows = [[*map(escape, names), *(_HEADINGS[column] for column in columns), "Confidence"]]
+    for entry in entries:
+        first, row = entry.certificates[0], list(map(escape, entry.names))
+        for column in columns:
+            values, cells = _values(entry, column), ["void" if "bound" in column else ""]
+            if values is not None:
+                cells = _mean_and_spread(
+                    values, column, percent=first.loss == "error", digits=digits
+                )
+            row.append(plus_minus.join(map(escape, cells)))
+        level = confidence(first.delta) if entry.guaranteed else ""
+        rows.append([*row, escape(", ".join(filter(None, [level, _remark(entry)])))])
+    return rows
+
+
+def _markdown(rows: list[list[str]], n_names: int) -> str:
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    rule = ["-" * w if i < n_names else "-" * (w - 1) + ":" for i, w in enumerate(widths)]
+    lines = []
+    for row in [rows[0], rule, *rows[1:]]:
+        pairs = enumerate(zip(row, widths, strict=True))
+        cells = (cell.ljust(w) if i < n_names else cell.rjust(w) for i, (cell, w) in pairs)
+        lines.append(f"| {' | '.join(cells)} |\n")
+    return "".join(lines)
+
+
+def _latex(rows: list[list[str]], n_names: int) -> str:
+    head, *body = (" & ".join(row) + r" \\" for row in rows)
+    begin = rf"\begin{{tabular}}{{{'l' * n_names}{'r' * (len(rows[0]) - n_names)}}}"
+    return "\n".join([begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+
+
+def certificate_table(
+    results: Any,
+    *,
+    format: str = "markdown",
+    names: Sequence[str] | None = None,
+    digits: int | None = None,
+) -> str:
+    """Tabulate bounds, with the mean and standard deviation over repeats.
+
+    Bounds round up, and a void certificate shows none. Names are escaped so that they stay text.
+
+    Parameters
+    ----------
+    results : dict
+        Maps each row's name, or a tuple of names, to the result of :func:`cross_certify`, a
+        :class:`Certificate`, a fitted estimator, or a list of either. One such value may be
+        passed on its own.
+    format : {"markdown", "latex", "csv"}, default="markdown"
+        The LaTeX needs no package. The CSV holds plain numbers, not percentages, with the mean
+        and the spread in separate columns.
+    names : sequence of str, default=None
+        The headings of the name columns.
+    digits : int, default=None
+        Decimals of a percentage or a cost, with two more in CSV. By default 2, or more for a
+        small figure, and 6 in CSV.
+
+    Returns
+    -------
+    table : str
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skhammer import certificate_table, certify
+    >>> wrong = np.arange(1000).reshape(-1, 1) < 50
+    >>> print(certificate_table({"my_model": certify(wrong, size_prior="razor")}))
+    | Name      | Observed | Bound | Average bound | Confidence |
+    | --------- | -------: | ----: | ------------: | ---------: |
+    | my\\_model |    5.00% | 6.29% |         8.21% |        95% |
+    """
+    checks.check_option("format", format, ("markdown", "latex", "csv"))
+    if digits is not None and checks.check_integer("digits", digits, 0) > 20:
+        raise checks.invalid("digits", digits, "at most 20")
+    entries = read_entries(results)
+    n_names = len(entries[0].names)
+    if names is None:
+        names = ["Name"] if n_names == 1 else [f"Name {i + 1}" for i in range(n_names)]
+    headings = [names] if isinstance(names, str) else list(map(str, names))
+    if len(headings) != n_names:
+        raise checks.invalid("names", names, f"one heading for each of {n_names} name columns")
+    tested = any(entry.test_risks is not None for entry in entries)
+    columns = [column for column in _HEADINGS if tested or column != "test_risk"]
+    if format == "csv":
+        return _csv(entries, headings, columns, digits)
+    if format == "latex":
+        return _latex(
+            _grid(entries, headings, columns, digits, escaping.latex, r" $\pm$ "), n_names
+        )
+    return _markdown(_grid(entries, headings, columns, digits, escaping.markdown, " ± "), n_names)

@@ -1,0 +1,135 @@
+"""The library's limits, and the argument checks that every layer shares."""
+
+import math
+import reprlib
+import sys
+import warnings
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+MAX_MEMBERS = 10**6
+MAX_ROWS = 10**9
+MAX_TRIALS = 10**12
+MIN_DELTA = 1e-300
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn, pointing at the nearest caller outside this package."""
+    frame, depth = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("skhammer."):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, category, stacklevel=depth)
+
+
+def invalid(name: str, value: object, wanted: str) -> ValueError:
+    """Build the error for an argument that is not what it must be."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    return ValueError(f"{name} must be {wanted}; got {reprlib.repr(value)}.")
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def check_integer(name: str, value: Any, minimum: int) -> int:
+    if not (is_integer(value) and value >= minimum):
+        raise invalid(name, value, f"an integer of at least {minimum}")
+    return int(value)
+
+
+def check_positive(name: str, value: Any) -> float:
+    if not (is_number(value) and 0 < value <= sys.float_info.max):
+        raise invalid(name, value, "a finite number above 0")
+    return float(value)
+
+
+def check_share(name: str, value: Any, *, allow_one: bool = False) -> float:
+    if not (is_number(value) and (0 < value < 1 or (allow_one and value == 1))):
+        top = "at most" if allow_one else "below"
+        raise invalid(name, value, f"a share above 0 and {top} 1, such as 0.35")
+    return float(value)
+
+
+def check_delta(value: Any, name: str = "delta", *, warn_if_large: bool = True) -> float:
+    if not (is_number(value) and MIN_DELTA <= value < 1):
+        raise invalid(
+            name, value, f"the chance of failure, from {MIN_DELTA} to below 1 (0.05 for 95%)"
+        )
+    if value > 0.5 and warn_if_large:
+        warn(
+            f"{name}={value} allows failure more often than not. "
+            f"For {100 * value:g}% confidence, pass {name}={1 - value:.6g}."
+        )
+    return float(value)
+
+
+def check_option(name: str, value: Any, options: Collection[str], otherwise: str = "") -> str:
+    if not (isinstance(value, str) and value in options):
+        raise invalid(name, value, f"one of {', '.join(map(repr, options))}{otherwise}")
+    return str(value)
+
+
+def check_limit(what: str, count: int, limit: int, remedy: str) -> None:
+    if count > limit:
+        raise ValueError(f"Got {count:,} {what}, and the limit is {limit:,}. {remedy}")
+
+
+def as_floats(name: str, values: Any) -> Floats:
+    """Convert to float64, refusing what the conversion would quietly change."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries. Pass a plain array.")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "biufO":
+            return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise invalid(name, values, "a real number or an array of them")
+
+
+def check_range(name: str, values: Any, low: float, high: float, wanted: str) -> Floats:
+    """Return the values as floats if all lie in [low, high]. NaN does not."""
+    array = as_floats(name, values)
+    inside = (array >= low) & (array <= high)
+    if not inside.all():
+        raise invalid(name, array[~inside].flat[0], wanted)
+    return array
+
+
+def check_counts(name: str, values: Any, minimum: int) -> Floats:
+    wanted = f"a whole number from {minimum} to {MAX_TRIALS:,}"
+    array = check_range(name, values, minimum, MAX_TRIALS, wanted)
+    fractional = array != np.floor(array)
+    if fractional.any():
+        raise invalid(name, array[fractional].flat[0], wanted)
+    return array
+
+
+def check_weights(name: str, values: Any, size: int, per: str) -> Floats:
+    """Return `size` weights scaled so that the largest is 1. None means equal weights."""
+    if values is None:
+        return np.ones(size)
+    weights = check_range(name, values, 0, sys.float_info.max, "finite and not negative")
+    if weights.shape != (size,):
+        raise ValueError(
+            f"{name} must hold one weight per {per}, {size} in all; got shape {weights.shape}."
+        )
+    if not weights.any():
+        raise ValueError(f"{name} is all zeros. Give at least one {per} a positive weight.")
+    return weights / weights.max()
+
+
+def normalize(weights: Floats) -> Floats:
+    return weights / math.fsum(weights.tolist())

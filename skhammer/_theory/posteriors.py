@@ -1,0 +1,179 @@
+"""Posteriors over a pool, and their tuning.
+
+Theorem 2.4 lets the posterior depend on the losses in any way. The approximations here can
+therefore cost tightness, but never validity.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .checks import Floats, Ints, check_weights, normalize
+from .size_priors import CountPrior, FractionPrior, PowerPrior, SizePrior, log_factors, log_levels
+from .tails import estimate_upper
+
+_QUANTILES = 256
+
+
+@dataclass(frozen=True)
+class Pool:
+    """What a posterior is chosen from. Losses are scaled to [0, 1]."""
+
+    totals: Floats
+    samples: Ints  # 0 for a member that failed.
+    prior: Floats
+    size_prior: SizePrior
+    log_delta: float
+    method: str
+
+    @cached_property
+    def risks(self) -> Floats:
+        """The empirical risks, with the worst possible one for a member that failed."""
+        return np.where(self.samples > 0, self.totals / np.maximum(self.samples, 1), 1.0)
+
+    @cached_property
+    def drawable(self) -> Ints:
+        """The members that can be drawn, lowest risk first."""
+        usable = np.flatnonzero((self.samples > 0) & (self.prior > 0))
+        return usable[np.argsort(self.risks[usable], kind="stable")]
+
+    @cached_property
+    def kinds(self) -> tuple[Ints, Ints]:
+        """One member of each distinct (total, samples, prior), and the number like it."""
+        keys = np.stack([self.prior, self.samples, self.risks])[:, self.drawable]
+        order = np.lexsort(keys)
+        starts = np.flatnonzero(np.append(True, np.diff(keys[:, order]).any(axis=0)))
+        return self.drawable[order[starts]], np.diff(np.append(starts, order.size))
+
+    def estimate_bounds(self, members: Ints, mass: Floats) -> Floats:
+        """Estimate the bound that each member would get if drawn with the given mass."""
+        factors = log_factors(self.size_prior, mass, self.prior[members], self.prior.size)
+        levels = log_levels(factors, self.log_delta)
+        return estimate_upper(self.totals[members], self.samples[members], levels, self.method)
+
+    def expected_bounds(self, posteriors: Iterable[tuple[Ints, Floats, Floats]]) -> Floats:
+        """Estimate the mean bound under each posterior.
+
+        A posterior is its members, each one's mass, and the total mass that each stands for.
+        One with many members is summarised by its quantiles.
+        """
+        parts = []
+        for members, mass, share in posteriors:
+            keep = np.flatnonzero(share > 1e-12)
+            if keep.size > _QUANTILES:
+                points = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+                keep, hits = np.unique(np.cumsum(share).searchsorted(points), return_counts=True)
+                parts.append((members[keep], mass[keep], hits / _QUANTILES))
+            else:
+                parts.append((members[keep], mass[keep], share[keep]))
+        owner = np.repeat(np.arange(len(parts)), [part[0].size for part in parts])
+        members, mass, share = (np.concatenate(column) for column in zip(*parts, strict=True))
+        return np.asarray(np.bincount(owner, share * self.estimate_bounds(members, mass)), float)
+
+    def spread(self, members: Ints, weights: Floats) -> Floats:
+        """Return the posterior that is proportional to `weights` on `members`."""
+        posterior = np.zeros(self.prior.size)
+        posterior[members] = normalize(weights)
+        return posterior
+
+
+def _gibbs_weights(pool: Pool, members: Ints, temperature: float) -> Floats:
+    risks = pool.risks[members]
+    with np.errstate(over="ignore"):
+        log_weights = np.log(pool.prior[members]) - (risks - risks.min()) / max(temperature, 1e-300)
+    return np.exp(log_weights - log_weights.max())
+
+
+def gibbs(pool: Pool, temperature: float) -> Floats:
+    return pool.spread(pool.drawable, _gibbs_weights(pool, pool.drawable, temperature))
+
+
+def expected_gibbs_bounds(pool: Pool, temperatures: Floats) -> Floats:
+    members, counts = pool.kinds
+
+    def at(temperature: float) -> tuple[Ints, Floats, Floats]:
+        weights = _gibbs_weights(pool, members, temperature)
+        mass = weights / np.sum(weights * counts)
+        return members, mass, mass * counts
+
+    return pool.expected_bounds(map(at, temperatures))
+
+
+def temperature_range(pool: Pool) -> tuple[float, float]:
+    """Return temperatures at which Gibbs is all but the best members, and all but the prior."""
+    gaps = pool.risks[pool.drawable] - pool.risks[pool.drawable[0]]
+    if gaps[-1] < 1e-12:
+        return 1.0, 1.0
+    return float(gaps[gaps >= 1e-12][0]) / 30, float(gaps[-1]) * 1e4
+
+
+def tune_temperature(pool: Pool) -> float:
+    """Minimise the expected bound on a logarithmic grid, refined twice around its best point."""
+    low, high = temperature_range(pool)
+    best = low
+    for size in (33, 9, 9) if low < high else ():
+        grid = np.geomspace(low, high, size)
+        at = int(np.argmin(expected_gibbs_bounds(pool, grid)))
+        low, best, high = grid[max(at - 1, 0)], grid[at], grid[min(at + 1, size - 1)]
+    return float(best)
+
+
+def _ranked(pool: Pool, mass: Floats) -> Ints:
+    """Order the drawable members by the bound that each would get at the given mass."""
+    members = pool.drawable
+    if np.ptp(pool.samples[members]) == 0 and np.ptp(pool.prior[members]) == 0:
+        return members
+    return members[np.argsort(pool.estimate_bounds(members, mass[members]), kind="stable")]
+
+
+def _fill(pool: Pool, fraction: float) -> Floats:
+    """Give the best members the largest density that ``FractionPrior`` allows."""
+    with np.errstate(over="ignore"):
+        ranked = _ranked(pool, pool.prior / fraction)
+    mass = pool.prior[ranked]
+    # The slack keeps rounding from leaving a crumb of mass for one more member.
+    last = int(np.cumsum(mass, dtype=np.longdouble).searchsorted(fraction * (1 - 1e-14)))
+    if last < mass.size:
+        mass = mass[: last + 1]
+        mass[last] = min(mass[last], fraction - math.fsum(mass[:last].tolist()))
+    return pool.spread(ranked[: mass.size], mass)
+
+
+def top(pool: Pool) -> Floats:
+    """Put equal density on the best members, as many as give the lowest expected bound."""
+    size_prior, available = pool.size_prior, pool.drawable.size
+    if isinstance(size_prior, FractionPrior):
+        return _fill(pool, size_prior.fraction)
+    sizes = np.arange(1, available + 1)
+    if isinstance(size_prior, CountPrior):
+        sizes = np.unique(np.minimum(size_prior.sizes, available))
+    ranked = _ranked(pool, np.full(pool.prior.size, 1 / sizes[0]))
+    if sizes.size > 64:
+        sizes = sizes[np.unique(np.geomspace(1, sizes.size, 64).round().astype(int)) - 1]
+    volume = pool.prior[ranked] if isinstance(size_prior, PowerPrior) else np.ones(available)
+
+    def best(size: np.integer[Any]) -> tuple[Ints, Floats, Floats]:
+        mass = volume[:size] / volume[:size].sum()
+        return ranked[:size], mass, mass
+
+    size = sizes[np.argmin(pool.expected_bounds(map(best, sizes)))] if sizes.size > 1 else sizes[0]
+    return pool.spread(ranked[:size], volume[:size])
+
+
+def custom(pool: Pool, rule: Callable[[Floats], Any], max_loss: float) -> Floats:
+    """Apply the user's rule. A member that failed, or has no prior mass, gets no weight."""
+    name = "The result of posterior"
+    returned = rule(pool.risks * max_loss)
+    if returned is None:
+        raise ValueError(f"{name} is None. Return one weight per member.")
+    weights = check_weights(name, returned, pool.prior.size, "member")[pool.drawable]
+    if not weights.any():
+        raise ValueError(
+            f"{name} has weight only on members that failed or whose prior is 0. "
+            "Give weight to a member that can be drawn."
+        )
+    return pool.spread(pool.drawable, weights)

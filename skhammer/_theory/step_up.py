@@ -1,0 +1,105 @@
+"""The distribution-free step-up procedures of section 3.2."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .checks import Floats, as_floats, check_option, check_weights, invalid, is_integer
+from .size_priors import Counting, FractionPrior, PowerPrior, count_beta, resolve_size_prior
+
+
+def resolve_counting(size_prior: Any) -> Counting:
+    resolved = resolve_size_prior(size_prior)
+    if isinstance(resolved, PowerPrior | FractionPrior):
+        raise invalid(
+            "size_prior", size_prior, "a count of hypotheses: 'harmonic', 'razor' or a CountPrior"
+        )
+    return resolved
+
+
+def _adjust(pvalues: Floats, weights: Floats | None, size_prior: Counting) -> Floats:
+    """Adjust one family, which has no NaN."""
+    count = pvalues.size
+    adjusted = np.ones(count)
+    with np.errstate(all="ignore"):
+        # A hypothesis of weight 0 gets inf or NaN here, and so is never in play.
+        ratios = pvalues * (count if weights is None else weights.sum() / weights)
+        # Beyond the largest beta, a ratio adjusts to 1 at any rank. Most need no sorting.
+        in_play = np.flatnonzero(ratios < count_beta(size_prior, np.array(float(count)), count))
+        ratios = ratios[in_play]
+        order = np.argsort(ratios)
+        beta = count_beta(size_prior, np.arange(1.0, order.size + 1), count)
+        ranked = np.fmin(ratios[order] / beta, 1)  # fmin turns 0 / 0, at level 0, into 1.
+    adjusted[in_play[order]] = np.minimum.accumulate(ranked[::-1])[::-1]
+    return adjusted
+
+
+def adjust_pvalues(
+    pvalues: ArrayLike,
+    *,
+    prior: ArrayLike | None = None,
+    size_prior: Any = "harmonic",
+    axis: int | None = 0,
+    nan_policy: str = "omit",
+) -> Floats:
+    """Adjust p-values so as to control the false discovery rate under any dependence.
+
+    Reject where ``adjusted <= alpha``, for an alpha below 1. Over the draw of the data, the
+    expected share of true hypotheses among the rejected is then at most alpha times the prior
+    mass of the true hypotheses (Proposition 3.3). Each p-value must be valid on its own, and
+    both priors must be fixed before looking at them. The default is Benjamini-Yekutieli.
+
+    Parameters
+    ----------
+    pvalues : array-like
+        Values in [0, 1], or NaN.
+    prior : array-like of shape (n_hypotheses,), default=None
+        One weight per hypothesis along `axis`, on any scale (the paper's Pi). A hypothesis of
+        weight 0 is never rejected. Equal by default.
+    size_prior : {"harmonic", "razor"} or CountPrior, default="harmonic"
+        How many rejections to expect (the paper's Gamma). "razor" is weighted Bonferroni.
+    axis : int or None, default=0
+        The axis along which each family lies. None treats all values as one family.
+    nan_policy : {"omit", "raise"}, default="omit"
+        "omit" leaves NaN in place, and counts neither it nor its weight.
+
+    Returns
+    -------
+    adjusted : ndarray
+        In the order and shape of `pvalues`.
+
+    Examples
+    --------
+    >>> from skhammer import adjust_pvalues
+    >>> adjust_pvalues([0.01, 0.001, float("nan")])
+    array([0.015, 0.003,   nan])
+    """
+    counting = resolve_counting(size_prior)
+    check_option("nan_policy", nan_policy, ("omit", "raise"))
+    values = as_floats("pvalues", pvalues)
+    outside = (values < 0) | (values > 1)
+    if outside.any():
+        raise invalid("pvalues", values[outside].flat[0], "between 0 and 1")
+    if nan_policy == "raise" and np.isnan(values).any():
+        position = np.argwhere(np.isnan(values))[0].tolist()
+        raise ValueError(f"pvalues has NaN at {position}. Pass nan_policy='omit' to skip it.")
+
+    families = values.ravel() if axis is None else np.atleast_1d(values)
+    axis = 0 if axis is None else axis
+    if not (is_integer(axis) and -families.ndim <= axis < families.ndim):
+        raise invalid("axis", axis, f"None or an axis of an array of shape {values.shape}")
+    families = np.moveaxis(families, axis, -1)
+    weights = None
+    if prior is not None:
+        weights = check_weights("prior", prior, families.shape[-1], "hypothesis")
+
+    adjusted = np.empty(families.shape)
+    for index in np.ndindex(families.shape[:-1]):
+        missing = np.isnan(families[index])
+        seen = ~missing if missing.any() else slice(None)
+        adjusted[index][missing] = np.nan
+        adjusted[index][seen] = _adjust(
+            families[index][seen], None if weights is None else weights[seen], counting
+        )
+    return np.moveaxis(adjusted, -1, axis).reshape(values.shape)

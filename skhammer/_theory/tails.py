@@ -1,0 +1,185 @@
+"""Upper confidence bounds for one member, never below the exact value.
+
+Roots are found in t = -log(1 - p), which resolves p near both 0 and 1. In t both equations
+are convex and increasing, so Newton's method descends to the root from any point above it.
+Each root is then moved up until the equation confirms that it is on the safe side, and moved
+up once more to cover the rounding in that confirmation.
+
+Nothing here checks its arguments; `skhammer.bounds` does.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betainccinv, entr, gammaln
+
+from .checks import Floats, Ints
+
+METHODS = ("binomial", "chernoff")
+
+_PAD = 5e-13
+_BLOCK_CELLS = 2**18
+
+# Maps t, and the positions that it belongs to, to the equation's excess and its slope.
+_Equation = Callable[[Floats, Ints], tuple[Floats, Floats]]
+
+
+def _x_minus_log1p(x: Floats, log1p_x: Floats) -> Floats:
+    """Return x - log(1 + x), by a series where the subtraction would cancel."""
+    u = x / (2 + x)  # log(1 + x) = 2 artanh(u)
+    square = u * u
+    series = np.zeros_like(x)
+    for odd in range(17, 1, -2):
+        series = (series + 1 / odd) * square
+    return np.where(np.abs(x) < 0.2, u * (x - 2 * series), x - log1p_x)
+
+
+def _kl(q: Floats, rest: Floats, t: Floats) -> tuple[Floats, Floats]:
+    """Return kl(q || p) as two non-negative terms, and its slope in t. `rest` is 1 - q."""
+    p = -np.expm1(-t)
+    gap = p - q
+    up, down = gap / q, -gap / rest
+    first = np.where(
+        up < 1e100, q * _x_minus_log1p(up, np.log1p(up)), gap - q * (np.log(p) - np.log(q))
+    )
+    log1p_down = np.where(down > -0.5, np.log1p(down), -t - np.log(rest))
+    return first + rest * _x_minus_log1p(down, log1p_down), gap / p
+
+
+def _stirling_error(n: Floats) -> Floats:
+    """Return log(n!) minus Stirling's approximation to it."""
+    direct = gammaln(n + 1) - (n + 0.5) * np.log(n) + n - 0.5 * math.log(2 * math.pi)
+    s = 1 / (n * n)
+    series = (1 / 12 - (1 / 360 - (1 / 1260 - (1 / 1680 - s / 1188) * s) * s) * s) / n
+    return np.where(n < 16, direct, series)
+
+
+def _cdf_over_pmf(errors: Floats, n: Floats, t: Floats) -> Floats:
+    """Return P[X <= errors] / P[X = errors] for p >= errors / n, where the terms shrink."""
+    odds = 1 / np.expm1(t)
+    total, term = np.ones_like(t), np.ones_like(t)
+    live, done, width = np.arange(t.size), 0, 32
+    while live.size:
+        width = max(8, min(2 * width, _BLOCK_CELLS // live.size))
+        i = np.maximum(errors[live, None] - np.arange(done, done + width), 0)
+        terms = np.cumprod(i / (n[live, None] - i + 1) * odds[live, None], axis=1)
+        total[live] += term[live] * terms.sum(axis=1)
+        term[live] *= terms[:, -1]
+        done += width
+        live = live[term[live] > 1e-24]
+    return total
+
+
+def _descend(equation: _Equation, start: Floats) -> Floats:
+    t, live = start.copy(), np.arange(start.size)
+    for _ in range(100):
+        excess, slope = equation(t[live], live)
+        step = np.where((excess > 0) & (slope > 0) & np.isfinite(excess), excess / slope, 0)
+        t[live] -= step
+        live = live[step > 1e-14 * t[live]]
+        if not live.size:
+            break
+    return t
+
+
+def _confirm(equation: _Equation, t: Floats) -> Floats:
+    """Return a p at or above the root, wherever Newton's method stopped."""
+    p, live, pad = -np.expm1(-t), np.arange(t.size), _PAD
+    p[~(p > 0)] = 1.0
+    while live.size:
+        p[live] = np.minimum(np.nextafter(p[live] * (1 + pad), 2), 1)
+        live = live[p[live] < 1]
+        live = live[~(equation(-np.log1p(-p[live]), live)[0] >= 0)]
+        pad *= 4
+    return p
+
+
+def _pad(p: Floats) -> Floats:
+    return np.minimum(np.nextafter(p * (1 + _PAD), 2), 1)
+
+
+def _kl_root(q: Floats, budget: Floats) -> tuple[_Equation, Floats]:
+    """Return the equation kl(q || p) = budget for 0 < q < 1, and its root."""
+    rest = 1 - q
+
+    def equation(t: Floats, at: Ints) -> tuple[Floats, Floats]:
+        kl, slope = _kl(q[at], rest[at], t)
+        return kl - budget[at], slope
+
+    # Two classical relaxations of kl, each of which lies above the root.
+    near = np.minimum(q + np.sqrt(2 * q) * np.sqrt(budget) + 2 * budget, 1)
+    far = (budget + entr(q) - rest * np.log1p(-q)) / rest
+    return equation, _descend(equation, np.minimum(-np.log1p(-near), far))
+
+
+def _binomial_root(errors: Floats, n: Floats, log_level: Floats) -> Floats:
+    """Solve log P[Binomial(n, p) <= errors] = log_level, for 0 < errors < n."""
+    correct = n - errors
+    q, rest = errors / n, correct / n
+    log_peak = (
+        _stirling_error(n)
+        - _stirling_error(errors)
+        - _stirling_error(correct)
+        - 0.5 * np.log(2 * math.pi * errors * rest)
+    )
+
+    def equation(t: Floats, at: Ints) -> tuple[Floats, Floats]:
+        ratio = _cdf_over_pmf(errors[at], n[at], t)
+        log_cdf = log_peak[at] - n[at] * _kl(q[at], rest[at], t)[0] + np.log(ratio)
+        return log_level[at] - log_cdf, correct[at] / ratio
+
+    return _confirm(equation, _descend(equation, _kl_root(q, -log_level / n)[1]))
+
+
+def _broadcast(*values: ArrayLike) -> list[Floats]:
+    return list(np.broadcast_arrays(*(np.asarray(v, dtype=np.float64) for v in values)))
+
+
+def chernoff(risk: ArrayLike, n: ArrayLike, log_level: ArrayLike) -> Floats:
+    """Return the largest p >= risk with n * kl(risk || p) <= -log_level."""
+    q, size, level = _broadcast(risk, n, log_level)
+    with np.errstate(all="ignore"):
+        budget = -level / size
+        p = np.where(q == 0, -np.expm1(-budget), 1.0)
+        inner = (q > 0) & (q < 1) & np.isfinite(budget)
+        if inner.any():
+            p[inner] = _confirm(*_kl_root(q[inner], budget[inner]))
+        return _pad(p)
+
+
+def binomial(n_errors: ArrayLike, n: ArrayLike, log_level: ArrayLike) -> Floats:
+    """Return the largest p with log P[Binomial(n, p) <= n_errors] >= log_level.
+
+    Above a level of 1/2 the result is safe but not tight.
+    """
+    errors, size, level = _broadcast(n_errors, n, log_level)
+    p = np.array(chernoff(errors / size, size, level))  # Already exact at 0 and n errors.
+    inner = (errors > 0) & (errors < size) & np.isfinite(level)
+    if inner.any():
+        with np.errstate(all="ignore"):
+            capped = np.minimum(level[inner], math.log(0.5))
+            root = _pad(_binomial_root(errors[inner], size[inner], capped))
+        p[inner] = np.minimum(p[inner], root)
+    return p
+
+
+def upper(total: ArrayLike, n: ArrayLike, log_level: ArrayLike, method: str) -> Floats:
+    """Bound the mean of a loss in [0, 1] from its total over n draws."""
+    if method == "binomial":
+        return binomial(total, n, log_level)
+    return chernoff(np.minimum(np.divide(total, n), 1), n, log_level)
+
+
+def estimate_upper(total: ArrayLike, n: ArrayLike, log_level: ArrayLike, method: str) -> Floats:
+    """Approximate `upper` quickly. It may be too small: use it to choose, never to report."""
+    errors, size, level = _broadcast(total, n, log_level)
+    p = np.full(errors.shape, np.nan)
+    if method == "binomial":
+        easy = (errors < size) & (level > -200)
+        p[easy] = betainccinv(errors[easy] + 1, (size - errors)[easy], np.exp(level[easy]))
+    hard = np.isnan(p)
+    if hard.any():
+        p[hard] = upper(errors[hard], size[hard], level[hard], "chernoff")
+    return p

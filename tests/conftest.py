@@ -1,0 +1,36 @@
+import os
+from functools import partial
+
+import pytest
+from hypothesis import HealthCheck, settings
+from sklearn.datasets import make_classification
+
+from skhammer import HammerClassifier, HammerSearchCV
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def data():
+    return make_classification(120, 5, n_informative=3, class_sep=2, flip_y=0.05, random_state=0)
+
+
+@pytest.fixture(params=["classifier", "search"])
+def hammer(request):
+    """Build either estimator from (estimator, grid), with a small pool."""
+
+    def build(kind, estimator, grid=None, **options):
+        return kind(estimator, grid or {}, **{"random_state": 0, **options})
+
+    if request.param == "classifier":
+        return partial(build, HammerClassifier, cv=4)
+    return partial(build, HammerSearchCV, n_splits=4)

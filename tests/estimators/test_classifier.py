@@ -1,0 +1,156 @@
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from skhammer import BootstrapSplit, FractionPrior, HammerClassifier
+from tests.helpers import Column, clopper_pearson, kl_inverse
+
+
+def frozen_columns(count):
+    return [FrozenEstimator(Column(j).fit(None, [0, 1])) for j in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("model", "size"),
+    [
+        (HammerClassifier(GaussianNB()), 10),
+        (HammerClassifier(SVC(), {"C": [1, 10]}), 20),
+        (HammerClassifier([SVC(), GaussianNB()], cv=3), 6),
+        (HammerClassifier([SVC(), LogisticRegression()], {"C": [1, 2]}, cv=0.4), 4),
+        (HammerClassifier(DecisionTreeClassifier(), cv=BootstrapSplit(15)), 15),
+        (HammerClassifier(make_pipeline(StandardScaler(), SVC()), {"svc__C": [1, 2]}, cv=2), 4),
+        (HammerClassifier(GridSearchCV(SVC(), {"C": [1, 10]}, cv=2), cv=3), 3),
+        (HammerClassifier(GaussianNB(), size_prior=FractionPrior(), method="chernoff"), 10),
+        (HammerClassifier(GaussianNB(), size_prior="harmonic"), 10),
+        (HammerClassifier(GaussianNB(), posterior=lambda risks: 1 - risks), 10),
+    ],
+)
+def test_pools(model, size, data):
+    X, y = data
+    c = model.set_params(random_state=0).fit(X, y).certificate_
+    c.verify()
+    assert c.n_members == len(model.estimators_) == size
+    assert model.estimator_ is model.estimators_[c.member]
+    assert np.array_equal(model.predict(X), model.estimator_.predict(X))
+    assert c.empirical_risk < c.bound < 0.45
+    table = pd.DataFrame(model.pool_results_)
+    assert len(table) == size
+    assert table.loc[table.drawn, "bound_if_drawn"].tolist() == [c.bound]
+
+
+def test_a_frozen_candidate_enters_once_and_the_prior_is_shared_among_splits(data):
+    X, y = data
+    frozen = FrozenEstimator(GaussianNB().fit(-X, y))
+    model = HammerClassifier([SVC(), frozen, GaussianNB()], cv=3, prior=[3, 1, 0]).fit(X, y)
+    c = model.certificate_
+    assert c.member_samples.tolist() == [40, 40, 40, 120, 40, 40, 40]
+    assert model.pool_results_["split"].tolist() == [0, 1, 2, -1, 0, 1, 2]
+    assert c.prior.tolist() == [0.25] * 4 + [0] * 3
+    assert not c.posterior[4:].any()
+    assert c.member_risks[3] == np.mean(frozen.predict(X) != y)
+
+
+def test_methods_follow_the_drawn_member(data):
+    assert not hasattr(HammerClassifier(SVC()), "predict_proba")
+    assert hasattr(HammerClassifier(SVC()), "decision_function")
+    model = HammerClassifier([SVC(), GaussianNB()], prior=[0, 1]).fit(*data)
+    assert not hasattr(model, "decision_function")
+    assert np.array_equal(model.predict_proba(data[0]), model.estimator_.predict_proba(data[0]))
+
+
+def test_inside_pipelines_and_searches(data):
+    pipeline = make_pipeline(StandardScaler(), HammerClassifier(SVC(), cv=2, random_state=0))
+    search = GridSearchCV(pipeline, {"hammerclassifier__estimator__C": [1e-6, 5]}, cv=2).fit(*data)
+    assert search.best_estimator_[-1].estimator_.C == 5
+    assert cross_validate(pipeline, *data, cv=2)["test_score"].min() > 0.8
+
+
+def test_keep_pool(data):
+    full = HammerClassifier(SVC(), cv=20, random_state=0).fit(*data)
+    small = HammerClassifier(SVC(), cv=20, random_state=0, keep_pool=False).fit(*data)
+    assert small.estimators_ is None
+    assert small.certificate_ == full.certificate_
+    assert len(pickle.dumps(small)) < len(pickle.dumps(full)) / 4
+
+
+def test_class_bounds_share_the_level():
+    y = np.repeat([0, 1], [180, 20])
+    X = (y ^ np.isin(np.arange(200), [0, 1, 2, *range(190, 200)]))[:, None]
+    c = HammerClassifier(frozen_columns(1), size_prior="razor").fit(X, y).certificate_
+    expected = clopper_pearson(np.array([3, 10]), np.array([180, 20]), 0.025)
+    np.testing.assert_allclose(c.class_bounds, expected)
+    assert c.balanced_error_bound == pytest.approx(expected.mean())
+
+
+@pytest.mark.parametrize(
+    "costs", [[[0, 1], [20, 0]], pd.DataFrame([[0, 20], [1, 0]], index=[1, 0], columns=[1, 0])]
+)
+def test_selection_and_bound_go_by_cost(costs):
+    y = np.repeat([0, 1], [180, 20])
+    X = np.column_stack([np.zeros(200, int), np.arange(200) >= 140])
+    model = HammerClassifier(frozen_columns(2), size_prior="razor")
+    assert model.fit(X, y).certificate_.member == 0
+    c = model.set_params(cost_matrix=costs).fit(X, y).certificate_
+    assert (c.member, c.member_risks.tolist(), c.method) == (1, [2, 0.2], "chernoff")
+    assert c.bound == pytest.approx(20 * kl_inverse(0.01, math.log(40) / 200))
+    assert "expected cost is at most" in str(c)
+
+
+def test_each_group_counts_once():
+    y = np.array([0, 0, 0, 1, 1, 0] * 10)
+    X = np.array([1, 0, 0, 1, 0, 0] * 10)[:, None]
+    groups = np.repeat(np.arange(30), [4, 1, 1] * 10)
+    model = HammerClassifier(frozen_columns(1), size_prior="razor").fit(X, y, groups=groups)
+    c = model.certificate_
+    assert (c.n_samples, c.unit, c.method) == (30, "group", "chernoff")
+    assert c.bound == pytest.approx(kl_inverse(1.25 / 3, math.log(20) / 30))
+    assert c.class_samples.tolist() == [20, 20]
+    np.testing.assert_allclose(c.class_errors, [10 / 3, 10])
+    assert "on a new group" in str(c)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"estimator": []}, "at least one"),
+        ({"estimator": SVC}, r"SVC\(\)"),
+        ({"estimator": [("name", SVC())]}, "list of them"),
+        ({"estimator": LinearRegression()}, "not a regressor"),
+        ({"estimator": FrozenEstimator(SVC())}, "not fitted"),
+        ({"estimator": frozen_columns(1), "param_grid": {"column": [1]}}, "already fitted"),
+        ({"param_grid": {"c": [1]}}, "Invalid parameter 'c'"),
+        ({"param_grid": []}, "at least one point"),
+        ({"param_grid": {"C": range(1, 200_000)}}, "1,999,990 candidates times splits"),
+        ({"delta": 95}, "delta"),
+        ({"prior": [1, 2]}, "one weight per candidate"),
+        ({"error_action": "ignore"}, "'warn', 'raise'"),
+        ({"keep_pool": "no"}, "True or False"),
+        ({"n_jobs": 0}, "n_jobs"),
+        ({"verbose": "yes"}, "verbose"),
+        ({"cost_matrix": [0, 1]}, r"shape \(2, 2\)"),
+        ({"cost_matrix": [[0, -1], [1, 0]]}, "not negative"),
+        ({"cost_matrix": np.zeros((2, 2))}, "all zeros"),
+        ({"cost_matrix": pd.DataFrame(np.eye(2), columns=["a", "b"])}, "Label them"),
+        ({"cost_matrix": 1 - np.eye(2), "method": "binomial"}, "not 0 or 1"),
+    ],
+)
+def test_bad_parameters(options, message, data):
+    with pytest.raises(ValueError, match=message):
+        HammerClassifier(**{"estimator": SVC(), **options}).fit(*data)
+
+
+def test_error_action_raise(data):
+    model = HammerClassifier(DecisionTreeClassifier(), {"max_depth": [3, -10]}, cv=2)
+    with pytest.raises(ValueError, match=r"(?s)max_depth.*member 2"):
+        model.set_params(error_action="raise").fit(*data)

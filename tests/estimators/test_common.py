@@ -1,0 +1,48 @@
+"""scikit-learn's own checks, none of which is expected to fail but the two on weights."""
+
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import estimator_checks
+
+from skhammer import HammerClassifier, HammerSearchCV, SelectHammerFdr
+
+# The checks use tiny and degenerate data, on which members fail and selections are empty.
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+ESTIMATORS = [
+    HammerClassifier(LogisticRegression(), cv=3),
+    HammerClassifier(DecisionTreeClassifier()),
+    HammerSearchCV(DecisionTreeClassifier(), {"max_depth": [3, 4]}, n_splits=2, inner_cv=2),
+    SelectHammerFdr(),
+]
+
+
+def expected_failures(estimator):
+    reason = "Repeating a row changes the splits, so it is not the same as weighting it."
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
+
+
+@estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_column_names(estimator):
+    estimator_checks.check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_transformer_get_feature_names_out,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+        estimator_checks.check_set_output_transform,
+        estimator_checks.check_set_output_transform_pandas,
+    ],
+)
+def test_selector_names_and_output(check):
+    check("SelectHammerFdr", SelectHammerFdr())

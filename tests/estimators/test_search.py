@@ -1,0 +1,62 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.dummy import DummyClassifier
+from sklearn.svm import SVC
+
+from skhammer import HammerSearchCV
+from tests.helpers import Column, Spy, clopper_pearson, noisy_copies
+
+
+def test_it_finds_the_best_candidate_and_reports_like_grid_search():
+    X, y = noisy_copies(np.random.default_rng(0), 600, [0.4, 0.3, 0.05, 0.35])
+    search = HammerSearchCV(Column(), {"column": range(4)}, random_state=0).fit(X, y)
+    assert (search.best_params_, search.best_index_) == ({"column": 2}, 2)
+    assert np.array_equal(search.predict(X), search.best_estimator_.predict(X))
+    table = pd.DataFrame(search.cv_results_)
+    np.testing.assert_allclose(table.mean_test_score, np.mean(y == X.T, axis=1), atol=0.03)
+    assert table.rank_test_score.tolist() == [4, 2, 1, 3]
+    assert table.param_column.tolist() == [0, 1, 2, 3]
+    assert table.n_wins.tolist() == [0, 0, 20, 0]
+    assert search.best_score_ == table.mean_test_score[2]
+    c = search.certificate_
+    assert c.member_risks[c.member] <= np.sort(c.member_risks)[3]
+    assert c.bound == pytest.approx(clopper_pearson(c.member_losses[c.member], 270, 0.05 * 0.2))
+
+
+def test_one_split_is_a_plain_holdout(data):
+    c = HammerSearchCV(SVC(), {"C": [1, 2]}, n_splits=1, test_size=0.5).fit(*data).certificate_
+    assert c.bound == pytest.approx(clopper_pearson(c.member_losses[0], 60, 0.05))
+
+
+@pytest.mark.parametrize("group_size", [1, 4])
+def test_tuning_never_touches_held_out_rows(group_size, data):
+    class Logged(Spy):
+        def predict(self, X):
+            calls.append((set(self.X_.ravel() // group_size), set(X.ravel() // group_size)))
+            return super().predict(X)
+
+    calls, rows = [], np.arange(120)
+    search = HammerSearchCV(Logged(), {"random_state": range(12)}, n_splits=1)
+    search.fit(rows[:, None], data[1], groups=None if group_size == 1 else rows // group_size)
+    *inner, (train, test) = calls
+    assert len(inner) == 12 + 4 + 2
+    assert not train & test
+    assert all(a | b == train and not a & b for a, b in inner)
+
+
+def test_tuning_goes_by_cost():
+    X, y = np.zeros((200, 1)), np.arange(200) < 40
+    search = HammerSearchCV(DummyClassifier(strategy="constant"), {"constant": [0, 1]}, n_splits=3)
+    assert search.fit(X, y.astype(int)).best_params_ == {"constant": 0}
+    search.set_params(cost_matrix=[[0, 1], [50, 0]]).fit(X, y.astype(int))
+    assert search.best_params_ == {"constant": 1}
+    assert -1 < search.best_score_ < -0.6
+
+
+@pytest.mark.parametrize(
+    "options", [{"n_splits": 0}, {"test_size": 35}, {"top_fraction": 0}, {"inner_cv": 1}]
+)
+def test_bad_parameters(options, data):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        HammerSearchCV(SVC(), {}, **options).fit(*data)

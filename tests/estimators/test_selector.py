@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import csr_matrix
+from scipy.stats import f_oneway, false_discovery_control
+from sklearn.feature_selection import chi2, f_classif
+
+from skhammer import CountPrior, SelectHammerFdr
+
+
+def test_it_selects_by_benjamini_yekutieli(data):
+    X, y = data
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    selector = SelectHammerFdr().set_output(transform="pandas").fit(frame, y)
+    scores, pvalues = f_oneway(X[y == 0], X[y == 1])
+    adjusted = false_discovery_control(pvalues, method="by")
+    np.testing.assert_allclose(selector.scores_, scores)
+    np.testing.assert_allclose(selector.adjusted_pvalues_, adjusted)
+    assert 0 < (adjusted <= 0.05).sum() < 5
+    pd.testing.assert_frame_equal(selector.transform(frame), frame.loc[:, adjusted <= 0.05])
+
+
+def test_priors_and_the_threshold(data):
+    def fixed(X, y):
+        return np.ones(5), np.array([0.01, 0.01, 0.0100001, 0.5, 0.02])
+
+    def chosen(**options):
+        return SelectHammerFdr(fixed, **options).fit(*data).get_support(indices=True).tolist()
+
+    assert chosen(size_prior="razor") == [0, 1]
+    assert chosen(size_prior="razor", prior=[0, 1, 0, 0, 1]) == [1, 4]
+    assert chosen(size_prior=CountPrior([4])) == [0, 1, 2, 4]
+
+
+@pytest.mark.parametrize("container", [np.asarray, csr_matrix])
+@pytest.mark.parametrize("score_func", [f_classif, chi2])
+@pytest.mark.parametrize("constant", [0, 0.1])
+def test_a_constant_feature_changes_nothing(data, container, score_func, constant):
+    X, y = np.abs(data[0] + 1), data[1]
+    padded = container(np.column_stack([X, np.full(120, constant)]))
+    selector = SelectHammerFdr(score_func).fit(padded, y)
+    expected = SelectHammerFdr(score_func).fit(X, y).adjusted_pvalues_
+    np.testing.assert_allclose(selector.adjusted_pvalues_, [*expected, np.nan])
+    assert not selector.get_support()[-1]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"alpha": 5},
+        {"prior": [1]},
+        {"size_prior": "power"},
+        {"score_func": "f"},
+        {"score_func": lambda X, y: X[0]},
+    ],
+)
+def test_bad_parameters(options, data):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        SelectHammerFdr(**options).fit(*data)

@@ -1,0 +1,118 @@
+"""Simulations with known true risk. Each has a control that skips a payment and must fail."""
+
+import math
+
+import numpy as np
+import pytest
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
+
+from skhammer import (
+    BootstrapSplit,
+    FractionPrior,
+    HammerClassifier,
+    HammerSearchCV,
+    bounds,
+    certify,
+    get_certificate,
+    neg_bound_scorer,
+)
+from tests.helpers import Column, assert_fails, assert_holds, clopper_pearson, noisy_copies
+
+DELTA = 0.1
+
+
+def judge(runs):
+    """Check (certificate, each member's true risk) pairs, and the unpaid controls."""
+    rows = []
+    for c, true in runs:
+        errors, own, mean = c.member_losses[c.member], true[c.member], c.posterior @ true
+        rows.append(
+            [
+                c.bound < own,
+                c.average_bound < mean,
+                c.sharp_average_bound < mean,
+                bounds.pointwise_bound(errors, c.n_samples, 0, delta=DELTA) < own,
+                bounds.chernoff_upper(c.average_empirical_risk, c.n_samples, math.log(DELTA))
+                < mean,
+            ]
+        )
+    for column, failures in enumerate(np.transpose(rows)):
+        (assert_holds if column < 3 else assert_fails)(failures, DELTA)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"temperature": 1e-3},
+        {"size_prior": "razor"},
+        {"size_prior": "harmonic"},
+        {"size_prior": FractionPrior(0.03)},
+        {"prior": np.arange(1, 101) ** 2, "temperature": 3e-3},
+        {"posterior": lambda risks: risks == risks.min()},
+    ],
+    ids=range(7),
+)
+def test_near_worst_pool(options):
+    def run(seed):
+        wrong = np.random.default_rng(seed).random((300, 100)) < 0.3
+        return certify(wrong, delta=DELTA, random_state=seed, **options), np.full(100, 0.3)
+
+    judge(map(run, range(300)))
+
+
+@pytest.mark.parametrize(
+    ("cv", "grid"),
+    [
+        (0.5, {"column": range(40)}),
+        (4, {"column": range(10)}),
+        (ShuffleSplit(40, test_size=0.35), None),
+        (BootstrapSplit(40), None),
+    ],
+    ids=["single", "k-fold", "shuffled", "bootstrap"],
+)
+def test_fitted_pools(cv, grid):
+    risks = np.linspace(0.3, 0.31, 40)
+
+    def run(seed):
+        X, y = noisy_copies(np.random.default_rng(seed), 400, risks)
+        model = HammerClassifier(
+            Column(), grid, cv=cv, delta=DELTA, temperature=2e-3, random_state=seed
+        ).fit(X, y)
+        return model.certificate_, risks[[member.column_ for member in model.estimators_]]
+
+    judge(map(run, range(150)))
+
+
+def test_search():
+    paid, unpaid = [], []
+    for seed in range(150):
+        X, y = noisy_copies(np.random.default_rng(seed), 300, np.full(100, 0.3))
+        search = HammerSearchCV(Column(), {"among": [1, 2]}, inner_cv=2, delta=DELTA)
+        c = search.set_params(random_state=seed).fit(X, y).certificate_
+        paid.append(c.bound < 0.3)
+        unpaid.append(clopper_pearson(c.member_losses[c.member], c.n_samples, DELTA) < 0.3)
+    assert_holds(paid, DELTA)
+    assert_fails(unpaid, DELTA)
+
+
+def test_outer_search():
+    paid, unpaid = [], []
+    everything = [(np.arange(200), np.arange(200))]  # The search sees the very bounds it picks.
+    for seed in range(80):
+        X, y = noisy_copies(np.random.default_rng(seed), 200, np.full(12, 0.3))
+        inner = HammerClassifier(
+            Column(), cv=0.5, delta=DELTA, size_prior="razor", random_state=seed
+        )
+        grid = {"estimator__column": range(12)}
+        search = GridSearchCV(inner, grid, cv=everything, scoring=neg_bound_scorer).fit(X, y)
+        paid.append(get_certificate(search).bound < 0.3)
+        unpaid.append(search.best_estimator_.certificate_.bound < 0.3)
+    assert_holds(paid, DELTA)
+    assert_fails(unpaid, DELTA)
+
+
+def test_pac_bayes_kl_bound():
+    best = np.random.default_rng(0).binomial(300, 0.3, (500, 5000)).min(axis=1) / 300
+    assert_holds(bounds.pac_bayes_kl_bound(best, 300, math.log(5000), delta=DELTA) < 0.3, DELTA)
+    assert_fails(bounds.pac_bayes_kl_bound(best, 300, 0, delta=DELTA) < 0.3, DELTA)

@@ -1,0 +1,70 @@
+"""Classifiers whose true risk is known, and oracles that share no code with skhammer."""
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import rel_entr
+from scipy.stats import beta, binomtest
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+
+def clopper_pearson(errors, n, level):
+    return np.where(np.less(errors, n), beta.isf(level, errors + 1, np.maximum(n - errors, 1)), 1)
+
+
+def kl_inverse(risk, budget):
+    def excess(p):
+        return rel_entr(risk, p) + rel_entr(1 - risk, 1 - p) - budget
+
+    return 1.0 if excess(1 - 1e-15) <= 0 else brentq(excess, risk, 1 - 1e-15, xtol=1e-15)
+
+
+def assert_holds(failures, rate):
+    """Fail only on evidence that the bound is false more often than it says."""
+    result = binomtest(int(np.sum(failures)), len(failures), rate, alternative="greater")
+    assert result.pvalue > 0.01, f"false in {np.mean(failures):.1%} of runs"
+
+
+def assert_fails(failures, rate):
+    result = binomtest(int(np.sum(failures)), len(failures), rate, alternative="greater")
+    assert result.pvalue < 1e-4, f"the control was false in only {np.mean(failures):.1%} of runs"
+
+
+def noisy_copies(rng, n, risks, positives=0.5):
+    """Return X and y, where column j is y flipped with probability risks[j]."""
+    y = rng.random(n) < positives
+    return (y[:, None] ^ (rng.random((n, len(risks))) < risks)).astype(int), y.astype(int)
+
+
+class Column(ClassifierMixin, BaseEstimator):
+    """Predict one column of X: a given one, or the best on the training rows of a random few."""
+
+    def __init__(self, column=None, among=3, random_state=None):
+        self.column = column
+        self.among = among
+        self.random_state = random_state
+
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        self.column_ = self.column
+        if self.column is None:
+            few = np.random.default_rng(self.random_state).choice(X.shape[1], self.among)
+            self.column_ = few[(X[:, few] != y[:, None]).sum(axis=0).argmin()]
+        return self
+
+    def predict(self, X):
+        return X[:, self.column_]
+
+
+class Spy(ClassifierMixin, BaseEstimator):
+    """Keep what fit was given, and predict the first class."""
+
+    def __init__(self, random_state=None):
+        self.random_state = random_state
+
+    def fit(self, X, y, sample_weight=None, note=None):
+        self.X_, self.y_, self.sample_weight_, self.note_ = X, y, sample_weight, note
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict(self, X):
+        return np.full(X.shape[0] if hasattr(X, "shape") else len(X), self.classes_[0])

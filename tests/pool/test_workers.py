@@ -1,0 +1,153 @@
+import os
+import signal
+import time
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+import sklearn
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import ExtraTreeClassifier
+
+from skhammer import HammerClassifier, HammerSearchCV
+from tests.helpers import Spy
+
+TREES = make_pipeline(StandardScaler(), ExtraTreeClassifier())
+GRID = {"extratreeclassifier__max_depth": [1, 2, 5]}
+
+
+class Meeting(Spy):
+    """Wait in fit until a second process is fitting too."""
+
+    def __init__(self, folder=None, variant=0):
+        self.folder, self.variant = folder, variant
+
+    def fit(self, X, y):
+        Path(self.folder, str(os.getpid())).touch()
+        for _ in range(600):
+            if len(os.listdir(self.folder)) > 1:
+                self.config_ = sklearn.get_config()
+                return super().fit(X, y)
+            time.sleep(0.05)
+        raise SystemExit("Only one worker was used.")
+
+
+class Fatal(ExtraTreeClassifier):
+    """Kill the worker that makes the first fit, or every worker if no marker is named."""
+
+    def __init__(self, marker=None, spare=None, max_depth=None, random_state=None):
+        super().__init__(max_depth=max_depth, random_state=random_state)
+        self.marker, self.spare = marker, spare
+
+    def fit(self, X, y):
+        if os.getpid() != self.spare:
+            try:
+                Path(self.marker).touch(exist_ok=False) if self.marker else None
+                os.kill(os.getpid(), signal.SIGTERM)
+                time.sleep(30)
+            except FileExistsError:
+                pass
+        return super().fit(X, y)
+
+
+class Counted(str):
+    """A string that counts how often it is serialised."""
+
+    times = 0
+
+    def __reduce__(self):
+        Counted.times += 1
+        return str, (str(self),)
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading", "multiprocessing"])
+def test_any_backend_gives_the_serial_certificate_and_shows_progress(hammer, data, backend, capsys):
+    serial = hammer(TREES, GRID).fit(*data)
+    assert capsys.readouterr().err == ""
+    with joblib.parallel_config(backend=backend):
+        parallel = hammer(TREES, GRID, n_jobs=2, verbose=1).fit(*data)
+    assert parallel.certificate_ == serial.certificate_
+    assert np.array_equal(parallel.predict(data[0]), serial.predict(data[0]))
+    bar = capsys.readouterr().err
+    assert "100%" in bar
+    assert "<00:00" in bar
+
+
+def test_a_search_with_few_splits_gives_the_serial_certificate(data):
+    search = HammerSearchCV(TREES, GRID, n_splits=3, random_state=0)
+    serial = search.fit(*data).certificate_
+    assert search.set_params(n_jobs=2).fit(*data).certificate_ == serial
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda model: HammerClassifier(model, {"variant": range(6)}, cv=0.5),
+        lambda model: HammerClassifier(model, cv=6),
+        lambda model: HammerSearchCV(model, {"variant": range(6)}, n_splits=1),
+        lambda model: HammerSearchCV(model, {}, n_splits=6),
+    ],
+)
+def test_every_worker_is_used_and_gets_the_configuration(build, data, tmp_path):
+    with sklearn.config_context(working_memory=123):
+        model = build(Meeting(str(tmp_path))).set_params(n_jobs=2).fit(*data)
+    assert len(os.listdir(tmp_path)) == 2
+    assert model.estimator_.config_["working_memory"] == 123
+
+
+def test_a_list_is_serialised_once(hammer, data):
+    Counted.times = 0
+    hammer(Spy(), n_jobs=2).fit([Counted(i) for i in range(120)], data[1])
+    assert Counted.times == 120
+
+
+def test_a_dead_worker_leaves_no_certificate(hammer, data):
+    model = hammer(Fatal(spare=os.getpid())).fit(*data)
+    with pytest.raises(Exception, match="terminated"):
+        model.set_params(n_jobs=2).fit(*data)
+    assert not hasattr(model, "certificate_")
+    with pytest.raises(NotFittedError):
+        model.predict(data[0])
+
+
+@pytest.fixture
+def client():
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    # Without a dashboard the scheduler still opens a health endpoint, by default on a fixed port.
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, scheduler_kwargs=scheduler, **options
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def bytes_received(dask_worker):
+    return sum(entry["total"] for entry in dask_worker.transfer_incoming_log)
+
+
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+def test_dask(hammer, client, tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    X, y = rng.random((500, 1000)), rng.integers(2, size=500)
+    model = hammer(Fatal(str(tmp_path / "killed"), spare=os.getpid()), {"max_depth": range(1, 9)})
+    serial = model.fit(X, y).certificate_
+
+    (tmp_path / "killed").touch()
+    with joblib.parallel_config(backend="dask"):
+        assert model.set_params(verbose=1).fit(X, y).certificate_ == serial
+    assert "100%" in capsys.readouterr().err
+    assert X.nbytes <= sum(client.run(bytes_received).values()) < 1.5 * X.nbytes
+
+    (tmp_path / "killed").unlink()
+    with joblib.parallel_config(backend="dask"):
+        assert model.fit(X, y).certificate_ == serial
+    assert (tmp_path / "killed").exists()
