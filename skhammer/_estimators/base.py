@@ -118,7 +118,7 @@ class BaseHammer(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         scores = [outcome.score for outcome in pool.outcomes]
         losses = np.array([score.loss if score else 0.0 for score in scores])
         samples = np.array([score.samples if score else 0 for score in scores], dtype=np.int64)
-        report_failures(pool.errors, pool.n_fits, any_usable=bool(pool.prior[samples > 0].any()))
+        report_failures(pool.failures, pool.n_fits, any_usable=bool(pool.prior[samples > 0].any()))
         candidates = [pool.candidates[index] for index in pool.candidate_of]
 
         def details(member: int) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from scipy.stats import rankdata
 
 from .._certificates.certificate import Certificate, bounds_if_drawn
 from .._pool.candidates import Candidate
-from .._pool.members import summary
 from .._pool.product import FittedPool
 from .._pool.racing import Race
 
@@ -46,7 +45,7 @@ def pool_results(pool: FittedPool, certificate: Certificate) -> dict[str, Any]:
         "drawn": np.arange(certificate.n_members) == certificate.member,
         "fit_time": np.array([outcome.fit_time for outcome in pool.outcomes]),
         "score_time": np.array([outcome.score_time for outcome in pool.outcomes]),
-        "error": ["" if each.error is None else summary(each.error) for each in pool.outcomes],
+        "error": [str(each.failure or "") for each in pool.outcomes],
     }
 
 

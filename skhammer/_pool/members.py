@@ -5,7 +5,7 @@ import reprlib
 import time
 import traceback
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
@@ -30,15 +30,40 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True)
+class Failure:
+    """A member's error, with its traceback as text, since live frames would hold on to data."""
+
+    error: Exception
+    frames: str
+
+    @classmethod
+    def of(cls, error: Exception) -> Self:
+        frames = "".join(traceback.format_exception(error))
+        error.__traceback__ = error.__context__ = error.__cause__ = None
+        return cls(error, frames)
+
+    def __str__(self) -> str:
+        return "".join(traceback.format_exception_only(self.error)).strip()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave a worker even with an error that cannot be unpickled."""
+        try:
+            error = pickle.loads(pickle.dumps(self.error))
+        except Exception:
+            error = RuntimeError(str(self))
+        return Failure, (error, self.frames)
+
+
+@dataclass(frozen=True, slots=True)
 class Outcome:
-    """A score and a model, or an error. A frozen model is not sent back."""
+    """A score and a model, or a failure. A frozen model is not sent back."""
 
     score: Score | None = None
     model: Any = None
     columns: Rows | None = None
     fit_time: float = 0.0
     score_time: float = 0.0
-    error: Exception | None = None
+    failure: Failure | None = None
 
 
 def _fit(job: Job, data: Dataset) -> tuple[Any, Rows | None]:
@@ -68,21 +93,6 @@ def _name_the_member(error: Exception, job: Job, data: Dataset) -> None:
         error.add_note(context)
 
 
-def _detach(error: Exception) -> Exception:
-    """Copy the error so that it can leave a worker, and holds no frames and so no data."""
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    try:
-        copy: Exception = pickle.loads(pickle.dumps(error))
-    except Exception:
-        copy = RuntimeError(summary(error))
-    vars(copy)["member_traceback"] = frames
-    return copy
-
-
-def summary(error: Exception) -> str:
-    return "".join(traceback.format_exception_only(error)).strip()
-
-
 def run_job(job: Job, data: Dataset) -> Outcome:
     start = time.perf_counter()
     try:
@@ -94,20 +104,20 @@ def run_job(job: Job, data: Dataset) -> Outcome:
         _name_the_member(error, job, data)
         if job.raise_errors:
             raise
-        return Outcome(fit_time=time.perf_counter() - start, error=_detach(error))
+        return Outcome(fit_time=time.perf_counter() - start, failure=Failure.of(error))
     if job.candidate.frozen or not job.keep_model:
         model = columns = None
     return Outcome(result, model, columns, fitted - start, time.perf_counter() - fitted)
 
 
-def report_failures(errors: list[Exception], n_fits: int, *, any_usable: bool) -> None:
+def report_failures(failures: list[Failure], n_fits: int, *, any_usable: bool) -> None:
     """Warn once, or raise the first member's own error if there is nothing to draw."""
     if not any_usable:
-        frames = vars(errors[0]).pop("member_traceback", "")
-        raise errors[0] from RuntimeError(f"Every member failed. The first did so at:\n{frames}")
-    if errors:
+        where = RuntimeError(f"Every member failed. The first did so at:\n{failures[0].frames}")
+        raise failures[0].error from where
+    if failures:
         checks.warn(
-            f"{len(errors)} of {n_fits} fits failed, and none of them can be drawn. The bound "
-            f"still holds. The first error was:\n{summary(errors[0])}",
+            f"{len(failures)} of {n_fits} fits failed, and none of them can be drawn. The bound "
+            f"still holds. The first error was:\n{failures[0]}",
             FitFailedWarning,
         )

@@ -9,7 +9,7 @@ from .._theory import checks
 from .._theory.checks import Floats, Ints
 from .._theory.seeds import Stream, integer_seeds
 from .candidates import Candidate
-from .members import Job, Outcome, run_job
+from .members import Failure, Job, Outcome, run_job
 from .splits import Splits
 from .workers import Workers
 
@@ -23,7 +23,7 @@ class FittedPool:
     split_of: Ints
     prior: Floats
     outcomes: list[Outcome]
-    errors: list[Exception]  # Of all fits, those made while tuning included.
+    failures: list[Failure]  # Of all fits, those made while tuning included.
     n_fits: int
     caveats: tuple[str, ...] = ()
 
@@ -66,7 +66,7 @@ def fit_product(
         split_of=split_of,
         prior=checks.normalize(np.repeat(weights / counts, counts)),
         outcomes=outcomes,
-        errors=[outcome.error for outcome in outcomes if outcome.error is not None],
+        failures=[outcome.failure for outcome in outcomes if outcome.failure],
         n_fits=len(outcomes),
         caveats=splits.caveats if splits else (),
     )

@@ -15,7 +15,7 @@ from .._theory.checks import Floats, Ints
 from .._theory.seeds import Stream, generator, integer_seeds
 from .candidates import Candidate
 from .dataset import Dataset, Rows
-from .members import Job, Outcome, run_job
+from .members import Failure, Job, Outcome, run_job
 from .product import FittedPool
 from .splits import Splits
 from .workers import Workers
@@ -40,7 +40,7 @@ class Race:
     alive: Ints  # The candidates still in it, best first.
     losses: Floats
     first_fold: Floats  # Risk, fit time and score time, on the one fold that all candidates run.
-    errors: dict[tuple[int, int], Exception] = field(default_factory=dict)
+    failures: dict[tuple[int, int], Failure] = field(default_factory=dict)
     n_fits: int = 1
     outcome: Outcome = field(default_factory=Outcome)
 
@@ -83,7 +83,7 @@ def _run_races(courses: list[_Course], workers: Workers) -> list[Race]:
         for race in races:
             race.alive = race.alive[np.lexsort((race.alive, race.losses[race.alive]))]
             # A fold on which all fail, for want of a class perhaps, says nothing about any.
-            if any((fold, j) not in race.errors for j in race.alive.tolist()):
+            if any((fold, j) not in race.failures for j in race.alive.tolist()):
                 race.alive = race.alive[: _survivors(race.alive.size)]
 
     finals = (
@@ -97,8 +97,8 @@ def _run_races(courses: list[_Course], workers: Workers) -> list[Race]:
 
 def _record(race: Race, fold: int, candidate: int, outcome: Outcome, data: Dataset) -> None:
     race.n_fits += 1
-    if outcome.error is not None:
-        race.errors[fold, candidate] = outcome.error
+    if outcome.failure:
+        race.failures[fold, candidate] = outcome.failure
         race.losses[candidate] += data.n_rows * data.max_loss  # Worse than any score.
     elif (score := outcome.score) is not None:
         race.losses[candidate] += score.loss
@@ -129,14 +129,14 @@ def fit_winners(
     else:
         races = _run_races(list(courses), workers)
     outcomes = [race.outcome for race in races]
-    errors = [outcome.error for outcome in outcomes if outcome.error is not None]
+    failures = [outcome.failure for outcome in outcomes if outcome.failure]
     pool = FittedPool(
         candidates,
         candidate_of=np.array([race.alive[0] for race in races]),
         split_of=np.arange(splits.count),
         prior=np.full(splits.count, 1 / splits.count),
         outcomes=outcomes,
-        errors=errors + [race.errors[key] for race in races for key in sorted(race.errors)],
+        failures=failures + [race.failures[key] for race in races for key in sorted(race.failures)],
         n_fits=sum(race.n_fits for race in races),
     )
     return pool, races

@@ -1,8 +1,8 @@
 """Run jobs on any joblib backend, with progress, sending the data to each worker once."""
 
 import pickle
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -20,8 +20,6 @@ from .dataset import Dataset
 Key = TypeVar("Key")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-
-_RESTARTS = 3
 
 
 def _is_plain(X: Any) -> bool:
@@ -45,6 +43,25 @@ def _pack(data: Dataset) -> tuple[Any, NDArray[np.uint8]]:
     return X, np.frombuffer(pickle.dumps(wrapped), dtype=np.uint8)
 
 
+def _identity(value: Any) -> Any:
+    return value
+
+
+def _share(data: Dataset) -> list[Any]:
+    """Return the arguments that carry the data to every task.
+
+    On Dask they are futures of a task that holds the data, which the scheduler can run again.
+    What joblib would scatter is lost, and the fit with it, if the worker that holds it dies.
+    """
+    packed = _pack(data)
+    client: Any = getattr(joblib.parallel.get_active_backend()[0], "client", None)
+    if not hasattr(client, "submit"):
+        return list(packed)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return [client.submit(_identity, part, pure=False) for part in packed]
+
+
 @dataclass(frozen=True, slots=True)
 class _Call:
     """One task. With slots it has no weak references, so Dask sends it inline, unscattered."""
@@ -54,7 +71,9 @@ class _Call:
     task: Any
 
 
-def _run(call: _Call, X: Any, packed: NDArray[np.uint8]) -> tuple[int, Any]:
+def _run(call: _Call, X: Any, packed: Any) -> tuple[int, Any]:
+    if not isinstance(packed, np.ndarray):  # joblib runs here if a cluster shrinks to one thread.
+        X, packed = X.result(), packed.result()
     data = pickle.loads(packed.data)
     return call.ticket, call.function(call.task, data if X is None else replace(data, X=X))
 
@@ -66,7 +85,7 @@ class Workers:
         self.data, self.count = data, count
         self.advance: Callable[[int], Any] = lambda steps: None
         self._n_jobs = n_jobs
-        self._packed = _pack(data) if count > 1 else ()
+        self._shared = _share(data) if count > 1 else []
 
     def map(
         self,
@@ -83,26 +102,15 @@ class Workers:
             yield result
 
     def _map_in_parallel(self, function: Any, tasks: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-        source = enumerate(tasks)
-        unfinished: dict[int, tuple[Any, Any]] = {}
+        keys: list[Any] = []
 
         def calls() -> Iterator[Any]:
-            for ticket, (_, task) in list(unfinished.items()):
-                yield delayed(_run)(_Call(ticket, function, task), *self._packed)
-            for ticket, (key, task) in source:
-                unfinished[ticket] = key, task
-                yield delayed(_run)(_Call(ticket, function, task), *self._packed)
+            for key, task in tasks:
+                keys.append(key)
+                yield delayed(_run)(_Call(len(keys) - 1, function, task), *self._shared)
 
-        for restarts_left in range(_RESTARTS, -1, -1):
-            try:
-                for ticket, result in self._stream(calls()):
-                    yield unfinished.pop(ticket)[0], result
-                return
-            except CancelledError:
-                # Dask cancels tasks when the only worker that held the data dies. They carry
-                # their own rows and seeds, so running them again gives the same members.
-                if not restarts_left:
-                    raise
+        for ticket, result in self._stream(calls()):
+            yield keys[ticket], result
 
     def _stream(self, calls: Iterator[Any]) -> Iterator[Any]:
         options = {"n_jobs": self._n_jobs, "max_nbytes": "100K"}

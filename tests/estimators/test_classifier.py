@@ -27,7 +27,7 @@ def frozen_columns(count):
         (HammerClassifier(GaussianNB()), 10),
         (HammerClassifier(SVC(), {"C": [1, 10]}), 20),
         (HammerClassifier([SVC(), GaussianNB()], cv=3), 6),
-        (HammerClassifier([SVC(), LogisticRegression()], {"C": [1, 2]}, cv=0.4), 4),
+        (HammerClassifier([SVC(), LogisticRegression()], {"tol": [0.1, 0.01]}, cv=0.4), 4),
         (HammerClassifier(DecisionTreeClassifier(), cv=BootstrapSplit(15)), 15),
         (HammerClassifier(make_pipeline(StandardScaler(), SVC()), {"svc__C": [1, 2]}, cv=2), 4),
         (HammerClassifier(GridSearchCV(SVC(), {"C": [1, 10]}, cv=2), cv=3), 3),

@@ -168,6 +168,8 @@ def test_if_all_fail_the_members_own_error_is_raised(hammer):
         hammer(Raising(lambda: KeyError("x"))).fit(X, Y)
     with pytest.raises(Awkward, match="1 and 2"):
         hammer(Raising(lambda: Awkward(1, 2))).fit(X, Y)
+    with pytest.raises(Exception, match="1 and 2"):  # It cannot be unpickled as it is.
+        hammer(Raising(lambda: Awkward(1, 2)), n_jobs=2).fit(X, Y)
 
 
 def test_an_interrupt_leaves_nothing_fitted(hammer):
