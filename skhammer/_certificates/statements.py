@@ -48,7 +48,7 @@ def _hidden_class(certificate: Any) -> tuple[list[Row], list[str]]:
     )
     evidence = f"no held-out {c.unit} has it"
     if seen[worst]:
-        evidence = f"it missed {miss[1]} in the {c.class_samples[worst]:,} held-out {c.unit}s"
+        evidence = f"was {miss[1]} on its {c.class_samples[worst]:,} held-out {c.unit}s"
     note = (
         f"The overall figure hides class {label}: the classifier's miss rate on that class may "
         f"be as high as {miss[2]}, and {evidence}."

@@ -34,7 +34,7 @@ class HammerSearchCV(BaseHammer):
         As in ``GridSearchCV``. Its size does not enter the bound.
     n_splits : int, default=20
         The number of random splits, and so of members.
-    test_size : float, default=0.45
+    test_size : float, default=0.4
         The share of rows, or of groups, that each split holds out.
     top_fraction : float, default=0.2
         The share of the members to draw among, and at least one member.
@@ -89,7 +89,7 @@ class HammerSearchCV(BaseHammer):
         param_grid: Any,
         *,
         n_splits: int = 20,
-        test_size: float = 0.45,
+        test_size: float = 0.4,
         top_fraction: float = 0.2,
         inner_cv: int = 3,
         delta: float = 0.05,

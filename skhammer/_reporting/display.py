@@ -197,7 +197,12 @@ def _draw_repeats(results: Any, ax: Any) -> None:
         name = ", ".join(entry.names) or "Repeats"
         if entry.test_risks is None:
             raise ValueError(f"{name!r} has no test errors. Pass the result of cross_certify.")
-        style = {"color": f"C{i}", "linestyle": "none", "marker": "osD^v"[i // 10 % 5]}
+        style = {
+            "color": f"C{i}",
+            "linestyle": "none",
+            "marker": "osD^v"[i // 10 % 5],
+            "clip_on": False,
+        }
         shown = slice(None if entry.guaranteed else 0)
         risks = entry.test_risks[shown]
         handles += ax.plot(risks, entry.column("bound")[shown], **style)

@@ -21,7 +21,7 @@ def test_it_finds_the_best_candidate_and_reports_like_grid_search():
     assert search.best_score_ == table.mean_test_score[2]
     c = search.certificate_
     assert c.member_risks[c.member] <= np.sort(c.member_risks)[3]
-    assert c.bound == pytest.approx(clopper_pearson(c.member_losses[c.member], 270, 0.05 * 0.2))
+    assert c.bound == pytest.approx(clopper_pearson(c.member_losses[c.member], 240, 0.05 * 0.2))
 
 
 def test_one_split_is_a_plain_holdout(data):
