@@ -1,6 +1,6 @@
 """Certify one linear classifier drawn from a Gaussian posterior, with no held-out rows.
 
-The prior is fixed before any row is seen, so the same rows can fit the posterior and score the draw.
+The prior is fixed before any row is seen, so the same rows fit the posterior and score the draw.
 """
 
 import numpy as np

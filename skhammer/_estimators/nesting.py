@@ -17,7 +17,8 @@ from .upstream import review
 
 
 def _is_search(estimator: Any) -> bool:
-    return hasattr(estimator, "refit") and hasattr(estimator, "estimator")
+    marks = ("param_grid", "param_distributions", "best_estimator_")
+    return hasattr(estimator, "refit") and any(hasattr(estimator, name) for name in marks)
 
 
 def layers(estimator: Any, *, fitted: bool) -> Iterator[Any]:
@@ -140,9 +141,10 @@ def get_certificate(fitted: Any) -> Certificate:
         elif not isinstance(layer, FrozenEstimator):
             n_choices *= _count_choices(layer, certificate.delta)
             if splits_by_group(layer) and certificate.unit == "row":
-                caveats.append(
+                voiding.append(
                     "The search split by groups, but the hammer estimator was not given them and "
-                    "took its rows as independent. Enable metadata routing to pass them on."
+                    "took its rows as independent, which voids the bound. "
+                    "Enable metadata routing to pass them on."
                 )
     if voiding:
         checks.warn(" ".join(voiding))

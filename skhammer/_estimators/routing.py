@@ -4,6 +4,7 @@ from typing import Any
 
 from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
@@ -36,6 +37,15 @@ def splits_by_group(estimator: Any) -> bool:
     return hasattr(cv, "split") and bool(get_routing_for_object(cv).consumes("split", ["groups"]))
 
 
+def _groups_keywords(estimator: Any, prefix: str = "") -> list[str]:
+    """Return the names by which, without routing, groups reach the splitters that need them."""
+    if isinstance(estimator, Pipeline):
+        steps = (_groups_keywords(step, f"{prefix}{name}__") for name, step in estimator.steps)
+        return [keyword for keywords in steps for keyword in keywords]
+    needed = splits_by_group(estimator) and not isinstance(estimator, FrozenEstimator)
+    return [f"{prefix}groups"] if needed else []
+
+
 def route(hammer: Any, params: dict[str, Any], groups: Any) -> list[dict[str, Any]]:
     """Return each estimator's fit parameters. One that nobody would get is an error."""
     params = {name: value for name, value in params.items() if value is not None}
@@ -45,10 +55,19 @@ def route(hammer: Any, params: dict[str, Any], groups: Any) -> list[dict[str, An
             f"fit got {', '.join(params)}, but frozen members are not fitted and the bound takes "
             "no weights. Leave it out."
         )
+    if groups is None and (nested := [name for name in params if name.endswith("__groups")]):
+        raise ValueError(
+            f"fit got {nested[0]} but no groups, so its own splits would cut through the groups "
+            "and void the bound. Pass groups=..., which also reaches the steps that need them."
+        )
     with_groups = params if groups is None else {**params, "groups": groups}
     if get_config()["enable_metadata_routing"] and with_groups:
         routed = process_routing(hammer, "fit", **with_groups)
         chosen = {i: dict(routed[_name(hammer, i)].fit) for i in trainable}
+    elif groups is None:
+        chosen = dict.fromkeys(trainable, params)
     else:
-        chosen = {i: with_groups if splits_by_group(e) else params for i, e in trainable.items()}
+        chosen = {
+            i: dict.fromkeys(_groups_keywords(e), groups) | params for i, e in trainable.items()
+        }
     return [chosen.get(i, {}) for i in range(len(as_list(hammer.estimator)))]

@@ -88,7 +88,13 @@ class SelectHammerFdr(SelectorMixin, BaseEstimator):
         resolve_counting(self.size_prior)
         if not callable(self.score_func):
             raise checks.invalid("score_func", self.score_func, "a function such as f_classif")
-        X, y = validate_data(self, X, y, accept_sparse=["csr", "csc"], multi_output=True)
+        # f_classif subtracts raw sums of squares. In float32, or far from 0, they cancel, and
+        # irrelevant features get tiny p-values.
+        X, y = validate_data(
+            self, X, y, accept_sparse=["csr", "csc"], dtype=np.float64, multi_output=True
+        )
+        if self.score_func is f_classif and not issparse(X):
+            X = X - X[0]
         checks.check_weights("prior", self.prior, X.shape[1], "feature")
         with warnings.catch_warnings(), np.errstate(divide="ignore", invalid="ignore"):
             warnings.filterwarnings("ignore", r"(?s)Features .* are constant")

@@ -67,6 +67,8 @@ def _is_label_blind(step: Any) -> bool:
     for name in ("fit", "fit_transform"):
         owner = next((kind for kind in type(step).__mro__ if name in vars(kind)), None)
         if owner is None:
+            if hasattr(step, name):  # Delegated to something that cannot be seen from here.
+                return False
             continue
         method = inspect.unwrap(getattr(owner, name))
         if method is inspect.unwrap(TransformerMixin.fit_transform):

@@ -80,6 +80,7 @@ class Dataset:
     classes: NDArray[Any]
     groups: Codes | None
     costs: Floats | None
+    max_loss: float
     params: list[dict[str, Any]]  # The fit parameters of each estimator in the user's list.
 
     @classmethod
@@ -100,22 +101,20 @@ class Dataset:
                 "Pass one label per row."
             )
         classes = find_classes(y, frozen)
+        costs, max_loss = (None, 1.0) if cost_matrix is None else check_costs(cost_matrix, classes)
         return cls(
             X=indexable(X)[0],
             codes=encode(y, classes),
             classes=classes,
             groups=None if groups is None else encode_groups(groups, n_rows),
-            costs=None if cost_matrix is None else check_costs(cost_matrix, classes),
+            costs=costs,
+            max_loss=max_loss,
             params=[_check_params(each, n_rows) for each in params],
         )
 
     @property
     def n_rows(self) -> int:
         return self.codes.size
-
-    @property
-    def max_loss(self) -> float:
-        return 1.0 if self.costs is None else float(self.costs.max())
 
     def labels(self, rows: Rows) -> NDArray[Any]:
         return self.classes[self.codes[rows]]

@@ -110,8 +110,16 @@ def encode_groups(groups: Any, n_rows: int) -> Codes:
     return np.argsort(np.argsort(first)).astype(np.int32)[codes]
 
 
-def check_costs(cost_matrix: Any, classes: NDArray[Any]) -> Floats:
-    """Return costs[true, predicted] in the order of `classes`."""
+def check_costs(cost_matrix: Any, classes: NDArray[Any]) -> tuple[Floats, float]:
+    """Return costs[true, predicted] in the order of `classes`, and the largest possible cost.
+
+    A labelled matrix may name a class that the sample lacks. Its costs are still possible.
+    """
+    wanted = "finite and not negative (add a constant to every entry if need be)"
+    costs = checks.check_range("cost_matrix", cost_matrix, 0, 1e100, wanted)
+    if not costs.any():
+        raise ValueError("cost_matrix is all zeros. Give at least one mistake a cost.")
+    largest = float(costs.max())
     if hasattr(cost_matrix, "loc") and hasattr(cost_matrix, "columns"):
         order = classes.tolist()
         if not set(order) <= set(cost_matrix.index) & set(cost_matrix.columns):
@@ -119,15 +127,11 @@ def check_costs(cost_matrix: Any, classes: NDArray[Any]) -> Floats:
                 f"cost_matrix is a DataFrame, so its index and columns must hold the classes "
                 f"{_brief(classes)}. Label them, or pass an array in that order."
             )
-        cost_matrix = cost_matrix.reindex(index=order, columns=order)
-    wanted = "finite and not negative (add a constant to every entry if need be)"
-    costs = checks.check_range("cost_matrix", cost_matrix, 0, 1e100, wanted)
+        costs = cost_matrix.reindex(index=order, columns=order).to_numpy(float)
     if costs.shape != (classes.size, classes.size):
         raise ValueError(
             f"cost_matrix must have shape {(classes.size, classes.size)}, with a row per true "
             f"class and a column per predicted class, in the order {_brief(classes)}; "
             f"got {costs.shape}."
         )
-    if not costs.any():
-        raise ValueError("cost_matrix is all zeros. Give at least one mistake a cost.")
-    return costs
+    return costs, largest

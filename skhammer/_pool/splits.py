@@ -1,21 +1,20 @@
 """Turn `cv` into label-blind splits of whole units, and refuse those that void the bound."""
 
 import copy
-import math
 import warnings
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
 import numpy as np
-from scipy.stats import hypergeom
 from sklearn import model_selection as selection
 
 from .._theory import checks
-from .._theory.seeds import Stream, integer_seeds
+from .._theory.seeds import Stream, generator, integer_seeds
 from .bootstrap import BootstrapSplit
 from .candidates import is_unseeded_splitter
 from .dataset import Dataset, Rows
+from .mixture import look_stratified, sorted_class
 
 Split = tuple[Rows, Rows]
 
@@ -97,6 +96,7 @@ class Splits:
         self._data, self._codes = data, data.unit_codes()
         self._source = _as_splitter(cv, seed)
         self.caveats: tuple[str, ...] = ()
+        self._order: Rows | None = None
         self._given = isinstance(self._source, list)
         if self._given:
             self.count = len(self._source)
@@ -111,11 +111,18 @@ class Splits:
         checks.check_limit("splits", self.count, checks.MAX_MEMBERS, "Use fewer.")
         if self._given:
             self._source = [self._check_given(pair, i) for i, pair in enumerate(self._source)]
-            self._note_stratification()
+            if look_stratified(self._codes, (data.units_of(test) for _, test in self._source)):
+                self.caveats = (
+                    "The given splits look stratified. If the labels were used to make them, the "
+                    "bound does not hold.",
+                )
         elif isinstance(self._source, selection.TimeSeriesSplit):
             self.caveats = (
                 "TimeSeriesSplit suggests ordered rows, but the bound needs i.i.d. ones.",
             )
+        elif data.groups is not None:
+            # Large groups tend to appear first, so no order that the data give is safe to cut.
+            self._order = generator(seed, Stream.GROUPS).permutation(self._codes.size)
 
     def _ask(self, method: str) -> Any:
         """Call a method of the splitter on a placeholder with one row per unit."""
@@ -150,35 +157,11 @@ class Splits:
         return train, test
 
     def _check_mixture(self, units: Rows, index: int) -> None:
-        """Refuse labels that i.i.d. rows would give in under one fit in a million."""
-        overall = np.bincount(self._codes)
-        held = np.bincount(self._codes[units], minlength=overall.size)
-        log_chance = hypergeom.logpmf(held, self._codes.size, overall, units.size)
-        if log_chance.min() + math.log((units.size + 1) * overall.size * self.count) < -13.9:
-            code = log_chance.argmin()
+        if (code := sorted_class(self._codes, units, self.count)) is not None:
             raise ValueError(
-                f"Class {self._data.classes.tolist()[code]!r} is {held[code] / units.size:.0%} of "
-                f"the test part of split {index}, but {overall[code] / overall.sum():.0%} of the "
-                "data. The rows look sorted by label, so that part is not an i.i.d. sample, "
-                f"which voids the bound. Shuffle the splits. {_REMEDY}"
-            )
-
-    def _note_stratification(self) -> None:
-        """Add a caveat if index pairs match the class shares better than chance would."""
-        overall, log_chance = np.bincount(self._codes), 0.0
-        for _, test in self._source:
-            units = self._data.units_of(test)
-            held = np.bincount(self._codes[units], minlength=overall.size)
-            expected = overall * (units.size / self._codes.size)
-            if np.abs(held - expected).max() > 1:
-                return
-            nearest = np.floor(expected) + np.array([[0], [1]])
-            chances = hypergeom.pmf(nearest, self._codes.size, overall, units.size).sum(axis=0)
-            log_chance += np.log(np.sort(chances)[:-1]).sum()
-        if log_chance < math.log(0.002):
-            self.caveats = (
-                "The given splits look stratified. If the labels were used to make them, the "
-                "bound does not hold.",
+                f"The rows look sorted by label: class {self._data.classes.tolist()[code]!r} is "
+                f"not spread at random over the parts of split {index}. Its test part is then not "
+                f"an i.i.d. sample, which voids the bound. Shuffle the splits. {_REMEDY}"
             )
 
     def __iter__(self) -> Iterator[Split]:
@@ -197,6 +180,8 @@ class Splits:
                 )
             if pair is not None:
                 train, test = _check_pair(pair, self._codes.size, index)
-                if not random:
+                if self._order is not None:
+                    train, test = self._order[train], self._order[test]
+                elif not random:
                     self._check_mixture(test, index)
                 yield self._data.rows_of(train), self._data.rows_of(test)

@@ -46,8 +46,10 @@ def _entry(key: Any, value: Any) -> Entry:
         wanted = "the result of cross_certify, a Certificate, a fitted estimator, or a list of them"
         raise checks.invalid(f"The entry {key!r}", value, wanted)
     certificates = [as_certificate(item) for item in items]
-    if len({(each.loss, each.delta) for each in certificates}) > 1:
-        raise ValueError(f"The entry {key!r} mixes losses or deltas. Give each its own entry.")
+    if len({(each.loss, each.unit, each.delta) for each in certificates}) > 1:
+        raise ValueError(
+            f"The entry {key!r} mixes losses, units or deltas. Give each its own entry."
+        )
     return Entry(names, certificates, test_risks)
 
 

@@ -41,7 +41,7 @@ def _test_risk(model: Any, data: Dataset, split: Split, columns: Any) -> float:
     """Measure the loss that the model's certificate is about."""
     *_, hammer = layers(model, fitted=True)
     classes = np.union1d(data.classes, hammer.classes_)
-    costs = None if hammer.cost_matrix is None else check_costs(hammer.cost_matrix, classes)
+    costs = None if hammer.cost_matrix is None else check_costs(hammer.cost_matrix, classes)[0]
     data = replace(
         data, classes=classes, codes=encode(data.classes, classes)[data.codes], costs=costs
     )

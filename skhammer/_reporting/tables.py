@@ -49,7 +49,7 @@ def _csv(entries: list[Entry], names: list[str], columns: list[str], digits: int
     text = io.StringIO()
     writer = csv.writer(text)
     figures = [f"{column}_{part}" for column in columns for part in ("mean", "std")]
-    about = ["loss", "delta", "n_repeats", "remark"]
+    about = ["loss", "unit", "delta", "n_repeats", "remark"]
     writer.writerow([*map(escaping.spreadsheet, names), *figures, *about])
     for entry in entries:
         row = list(map(escaping.spreadsheet, entry.names))
@@ -60,8 +60,8 @@ def _csv(entries: list[Entry], names: list[str], columns: list[str], digits: int
                 cells = _mean_and_spread(values, column, percent=False, digits=decimals)
             row += [*cells, "", ""][:2]
         first = entry.certificates[0]
-        loss = escaping.spreadsheet(first.loss)
-        writer.writerow([*row, loss, first.delta, len(entry.certificates), _remark(entry)])
+        row += map(escaping.spreadsheet, (first.loss, first.unit))
+        writer.writerow([*row, first.delta, len(entry.certificates), _remark(entry)])
     return text.getvalue()
 
 
@@ -85,7 +85,8 @@ def _grid(
                 )
             row.append(plus_minus.join(map(escape, cells)))
         level = confidence(first.delta) if entry.guaranteed else ""
-        rows.append([*row, escape(", ".join(filter(None, [level, _remark(entry)])))])
+        unit = "per group" if first.unit == "group" else ""
+        rows.append([*row, escape(", ".join(filter(None, [level, unit, _remark(entry)])))])
     return rows
 
 

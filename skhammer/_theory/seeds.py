@@ -20,6 +20,7 @@ class Stream(IntEnum):
     MEMBERS = 0x48414D03
     FOLDS = 0x48414D04
     REPEATS = 0x48414D05
+    GROUPS = 0x48414D06
 
 
 def as_seed(random_state: Any) -> int:

@@ -154,3 +154,12 @@ def test_error_action_raise(data):
     model = HammerClassifier(DecisionTreeClassifier(), {"max_depth": [3, -10]}, cv=2)
     with pytest.raises(ValueError, match=r"(?s)max_depth.*member 2"):
         model.set_params(error_action="raise").fit(*data)
+
+
+def test_a_costly_class_that_the_sample_lacks_is_allowed_for():
+    y = np.arange(300) % 2
+    costs = pd.DataFrame([[0, 1, 1], [1, 0, 1], [1000, 1000, 0]])
+    model = HammerClassifier(frozen_columns(1), size_prior="razor", cost_matrix=costs)
+    assert model.fit(y[:, None], y).certificate_.bound == pytest.approx(
+        1000 * (1 - 0.05 ** (1 / 300))
+    )

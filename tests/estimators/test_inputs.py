@@ -180,7 +180,10 @@ def test_routing_through_a_nest(hammer, data):
 def test_groups_reach_a_member_that_splits_by_them(hammer, data, routing):
     member = GridSearchCV(SVC(), {"C": [1]}, cv=GroupKFold(2))
     with sklearn.config_context(enable_metadata_routing=routing):
-        assert hammer(member).fit(*data, groups=ROWS // 3).score(*data) > 0.8
+        for nest in (member, make_pipeline(StandardScaler(), member)):
+            assert hammer(nest).fit(*data, groups=ROWS // 3).score(*data) > 0.8
+    with pytest.raises(ValueError, match="gridsearchcv__groups but no groups"):
+        hammer(nest).fit(*data, gridsearchcv__groups=ROWS // 3)
 
 
 def test_tags_and_the_notebook_display(hammer, data):

@@ -18,6 +18,7 @@ from sklearn.model_selection import (
     GroupKFold,
     HalvingGridSearchCV,
     RandomizedSearchCV,
+    TunedThresholdClassifierCV,
 )
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler, TargetEncoder
@@ -84,6 +85,7 @@ class Adaptive(GridSearchCV):
         ),
         (GridSearchCV(inner(), GRID, cv=2, refit=False), "refit=True"),
         (CalibratedClassifierCV(inner(), cv=2), "no certificate"),
+        (TunedThresholdClassifierCV(inner(), cv=2), "no certificate"),
         (make_pipeline(SVC()), "SVC has no certificate"),
     ],
 )
@@ -127,6 +129,16 @@ class PeekingScaler(StandardScaler):
         return super().fit(X[y == 0])
 
 
+class Proxy:
+    def __init__(self, step):
+        self.step = step
+
+    def __getattr__(self, name):
+        if name not in ("fit", "transform"):
+            raise AttributeError(name)
+        return getattr(self.step, name)
+
+
 def through(step, data):
     return get_certificate(make_pipeline(step, inner()).fit(*data))
 
@@ -157,6 +169,7 @@ def test_label_blind_steps_get_a_caveat(step, data):
         LinearDiscriminantAnalysis(),
         Peek(),
         PeekingScaler(),
+        Proxy(SelectKBest(k=2)),
         make_union(PCA(1), make_pipeline(StandardScaler(), SelectKBest(k=1))),
         make_column_transformer((PCA(1), [0, 1]), remainder=TargetEncoder()),
     ],
@@ -171,6 +184,7 @@ def test_steps_that_learn_from_labels_void_the_certificate(step, data):
         assert "at most" not in text
 
 
-def test_groups_that_stop_at_the_search_get_a_caveat(data):
+def test_groups_that_stop_at_the_search_void_the_certificate(data):
     search = GridSearchCV(inner(), GRID, cv=GroupKFold(2)).fit(*data, groups=np.arange(120) // 3)
-    assert "groups" in get_certificate(search).caveats[0]
+    with pytest.warns(UserWarning, match="groups"):
+        assert not get_certificate(search).guaranteed

@@ -57,3 +57,13 @@ def test_a_constant_feature_changes_nothing(data, container, score_func, constan
 def test_bad_parameters(options, data):
     with pytest.raises(ValueError, match=next(iter(options))):
         SelectHammerFdr(**options).fit(*data)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "offset"), [("int32", 2015), ("float32", 1013), ("int64", 10**9)]
+)
+def test_columns_far_from_zero_keep_their_p_values(dtype, offset):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(10, size=(500, 20)), rng.integers(2, size=500)
+    selector = SelectHammerFdr().fit((X + offset).astype(dtype), y)
+    np.testing.assert_allclose(selector.pvalues_, f_oneway(X[y == 0], X[y == 1]).pvalue, rtol=1e-6)

@@ -144,3 +144,19 @@ def test_bootstrap_holds_out_exactly_the_rest(max_samples, n, size):
 def test_bad_bootstrap(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         next(BootstrapSplit(**options).split(X))
+
+
+def test_a_sorted_rare_class_is_refused_only_with_splits_in_blocks():
+    X, y = np.zeros((2000, 1)), np.arange(2000) >= 1981
+    with pytest.raises(ValueError, match="sorted by label: class"):
+        HammerClassifier(Spy(), cv=selection.KFold(3)).fit(X, y)
+    pairs = list(selection.KFold(3, shuffle=True, random_state=0).split(X))
+    assert HammerClassifier(Spy(), cv=pairs).fit(X, y).certificate_.bound > y.mean()
+
+
+def test_an_unshuffled_splitter_does_not_sort_groups_by_size():
+    rng = np.random.default_rng(0)
+    groups = rng.permutation(np.repeat(np.arange(400), [1, 30] * 200))
+    model = HammerClassifier(Spy(), cv=selection.KFold(4), random_state=0)
+    model.fit(groups[:, None], groups % 2, groups=groups)
+    np.testing.assert_allclose(model.certificate_.member_risks, 0.5, atol=0.15)

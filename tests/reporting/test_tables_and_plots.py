@@ -131,3 +131,8 @@ def test_repeats_plot_keeps_names_as_text():
 def test_optional_libraries_are_not_imported():
     code = "import sys, skhammer; print({'matplotlib', 'distributed'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("format", ["markdown", "latex", "csv"])
+def test_a_bound_about_groups_says_so(format):
+    assert "group" in certificate_table(replace(holdout(50), unit="group"), format=format)

@@ -1,0 +1,90 @@
+"""The manual's scripts and the benchmarks' entry points run, and say what the manual says."""
+
+import importlib
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).parents[1]
+EXPECTED = {
+    "quick_start": r"error rate is at most 2\.\d\d%",
+    "own_bound": r"at most [01]\.\d+ m",
+    "gaussian_posterior": r"at most 8\.\d\d%",
+    "sharpness": r"rate: 0\.100000",
+    "paper": r"bounds\.tex repeats\.png",
+    "pictures": r"pool\.png temperature\.png",
+}
+CSV = "size,kind,target\n1.5,a,no\n,b,None\n3,,no\n"
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("docs/examples/*.py")), ids=lambda p: p.stem)
+def test_example(script, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(script), run_name="__main__")
+    plt.close("all")
+    written = " ".join(sorted(path.name for path in tmp_path.iterdir()))
+    assert re.search(EXPECTED[script.stem], capsys.readouterr().out + written)
+
+
+@pytest.fixture
+def benchmark_module(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    return importlib.import_module
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        CSV.encode(),
+        CSV.encode("utf-8-sig"),
+        CSV.replace(",", "\t").encode("utf-16"),
+        CSV.replace(",", " ; ").replace("\n", "\r\n\r\n").encode(),
+    ],
+)
+def test_csv_forms(raw, tmp_path, benchmark_module):
+    (tmp_path / "a.csv").write_bytes(raw)
+    X, y = benchmark_module("datasets").read_table(tmp_path / "a.csv")
+    expected = pd.DataFrame({"size": [1.5, None, 3], "kind": ["a", "b", None]})
+    assert (
+        X.astype(object).fillna("").values.tolist()
+        == expected.astype(object).fillna("").values.tolist()
+    )
+    assert y.tolist() == ["no", "None", "no"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CSV.replace("1.5", '"1,5"'), "line 2 has '1,5'"),
+        (CSV.replace("None", ""), "line 3 has no target"),
+        (CSV + "4\n", "line 5"),
+        (CSV.replace("target", "label"), "named 'target'"),
+    ],
+)
+def test_ambiguous_csv_is_refused(text, message, tmp_path, benchmark_module):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        benchmark_module("datasets").read_table(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("script", "options", "expected"),
+    [
+        ("real_data", [], r"\| easy +\| +400 +\| +0\.00% \|"),
+        (
+            "tightness",
+            ["--rows", "100", "--seeds", "2", "--families", "tree"],
+            r"\| HammerSearchCV \|",
+        ),
+    ],
+)
+def test_benchmark(script, options, expected, tmp_path, benchmark_module, monkeypatch, capsys):
+    (tmp_path / "easy.csv").write_text("x,kind,target\n" + "1,a,yes\n2,b,no\n" * 200)
+    monkeypatch.setattr(sys, "argv", [script, str(tmp_path), *options])
+    benchmark_module(script).main()
+    assert re.search(expected, capsys.readouterr().out)
