@@ -34,7 +34,8 @@ def _cells(text: str) -> pd.DataFrame:
         trimmed = ([cell.strip() for cell in row] for row in reader)
         lines = ((reader.line_num, row) for row in trimmed if any(row))
         header = next(lines, (0, []))[1]
-        if header.count("target") == 1:
+        names = ["target" if name.lower() == "target" else name for name in header]
+        if names.count("target") == 1:
             break
     else:
         raise ValueError("its first line must be a header with one column named 'target'.")
@@ -44,7 +45,7 @@ def _cells(text: str) -> pd.DataFrame:
             raise ValueError(
                 f"line {line} is not a row of {len(header)} values. Mend or remove it."
             )
-    cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype=object)
+    cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=names, dtype=object)
     return cells.loc[:, cells.columns != ""]  # A column with no name is an index, or padding.
 
 

@@ -40,7 +40,7 @@ def benchmark_module(monkeypatch):
 @pytest.mark.parametrize(
     "raw",
     [
-        CSV.encode(),
+        CSV.replace("target", "Target").encode(),
         CSV.encode("utf-8-sig"),
         CSV.replace(",", "\t").encode("utf-16"),
         CSV.replace(",", " ; ").replace("\n", "\r\n\r\n").encode(),

@@ -2,17 +2,19 @@
 
 import html
 import math
+import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_HALF_EVEN, Context, Decimal
 
 _EXACT = Context(prec=700)
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def one_line(text: object) -> str:
     """Turn line breaks and control characters, which would break a layout, into spaces."""
-    return " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
+    return " ".join(_CONTROLS.sub(" ", str(text)).split())
 
 
 def number(value: float, *, percent: bool, up: bool = False, digits: int | None = None) -> str:

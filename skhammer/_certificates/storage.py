@@ -54,8 +54,8 @@ def _float(name: str, value: Any) -> float:
 
 
 def _int(name: str, value: Any) -> int:
-    if type(value) is int and 0 <= value < 2**63:
-        return value
+    if type(value) in (int, float) and 0 <= value < 2**63 and value == int(value):
+        return int(value)
     raise invalid(name, value, "an integer from 0 up")
 
 

@@ -62,9 +62,10 @@ def test_round_trips(original):
         TEXT.encode("utf-8-sig"),
         TEXT.encode("utf-16"),
         TEXT.replace(".0,", ","),
+        json.dumps(json.loads(TEXT, parse_int=float)),
         json.dumps(json.loads(TEXT), sort_keys=True, indent="\t", ensure_ascii=False),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_resaving_changes_nothing(text):
     assert Certificate.from_json(text) == EXAMPLES[0]
