@@ -35,7 +35,7 @@ class Certificate(record.Record):
     description : str
         What it is.
     guaranteed : bool
-        False if a caveat voids the guarantee. The figures are then not bounds.
+        False if a caveat voids the guarantee. Every bound is then the trivial one.
     caveats : tuple of str
         What the library saw that weakens or voids the guarantee.
     delta, n_choices : float, int
@@ -176,7 +176,8 @@ class Certificate(record.Record):
 
 
 def _log_delta(c: Any) -> float:
-    return math.log(c.delta) - math.log(c.n_choices)
+    """Level 0 makes every bound trivial, so a void certificate holds no false number."""
+    return math.log(c.delta) - math.log(c.n_choices) if c.guaranteed else -math.inf
 
 
 def _factors(c: Any) -> Floats:

@@ -14,7 +14,7 @@ from .._theory.checks import Floats
 from .._theory.seeds import Stream, as_seed, generator
 from .._theory.size_priors import PowerPrior, SizePrior, resolve_size_prior
 from .certificate import Certificate, as_pool, gibbs_at
-from .totals import Totals, total_losses
+from .totals import Totals, member_prior, total_losses
 
 
 @dataclass(frozen=True)
@@ -140,5 +140,5 @@ def certify(
     rule = Rule.check(delta, size_prior, posterior, temperature)
     seed = as_seed(random_state)
     totals = total_losses(losses, held_out, max_loss, method)
-    masses = checks.normalize(checks.check_weights("prior", prior, totals.losses.size, "member"))
+    masses = member_prior(prior, losses, totals.losses.size)
     return rule.draw(totals, masses, seed, lambda member: {"description": f"member {member}"})

@@ -13,7 +13,7 @@ from .._theory.size_priors import SizePrior, log_factors, log_levels, resolve_si
 from . import record
 from .report import Report
 from .statements import describe_set
-from .totals import total_losses
+from .totals import member_prior, total_losses
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -147,9 +147,11 @@ def certify_set(
     }
     totals = total_losses(losses, held_out, max_loss, method)
     size = totals.losses.size
+    if np.asarray(members).dtype == bool:
+        checks.check_order("members", members, getattr(losses, "columns", None))
     inputs.update(
         totals.as_fields(),
         members=_check_members(members, size),
-        prior=checks.normalize(checks.check_weights("prior", prior, size, "member")),
+        prior=member_prior(prior, losses, size),
     )
     return SetCertificate._build(inputs)

@@ -144,7 +144,9 @@ def _parse(text: Any) -> dict[str, Any]:
 def load(record_type: Any, text: Any) -> dict[str, Any]:
     """Return the fields of `record_type` that the text holds, each of its declared type."""
     document = _parse(text)
-    version = _int("schema_version", document.pop("schema_version", None))
+    if "schema_version" not in document:
+        raise ValueError("This JSON has no schema_version. Write it with to_json(), not to_dict().")
+    version = _int("schema_version", document.pop("schema_version"))
     if version != SCHEMA_VERSION:
         raise ValueError(
             f"This file has schema_version {version}, and this skhammer reads version "

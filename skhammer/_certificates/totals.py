@@ -55,10 +55,17 @@ def _as_matrix(name: str, values: Any) -> NDArray[Any]:
     if matrix.ndim != 2 or not matrix.size:
         raise ValueError(
             f"{name} must have shape (n_samples, n_members), with at least one of each; got "
-            f"{matrix.shape}. For a single model, pass {name}.reshape(-1, 1)."
+            f"{matrix.shape}. Give each member a column: reshape(-1, 1) makes one."
         )
     check_size(*matrix.shape)
-    return matrix if matrix.dtype.kind in "biuf" else checks.as_floats(name, matrix)
+    if matrix.dtype.kind in "biuf":
+        return matrix
+    numbers = checks.as_floats(name, matrix)
+    nullable_booleans = {str(kind) for kind in getattr(values, "dtypes", [None])} <= {
+        "boolean",
+        "bool",
+    }
+    return numbers == 1 if nullable_booleans and not np.isnan(numbers).any() else numbers
 
 
 def _tiles(matrix: NDArray[Any], max_height: int) -> Iterator[tuple[slice, slice]]:
@@ -127,6 +134,7 @@ def total_losses(losses: Any, held_out: Any, max_loss: Any, method: Any) -> Tota
 
     mask, samples = None, np.full(matrix.shape[1], matrix.shape[0])
     if held_out is not None:
+        checks.check_order("held_out", held_out, getattr(losses, "columns", None))
         mask = _as_matrix("held_out", held_out)
         if mask.dtype != bool or mask.shape != matrix.shape:
             raise ValueError(
@@ -142,3 +150,9 @@ def total_losses(losses: Any, held_out: Any, max_loss: Any, method: Any) -> Tota
     if zero_one:
         return Totals(_count(matrix, mask).astype(np.float64), samples, 1.0, method, "error")
     return Totals(_add(matrix, mask, max_loss, method), samples, max_loss, method, "loss")
+
+
+def member_prior(prior: Any, losses: Any, n_members: int) -> Floats:
+    """Return the prior mass of each column of the loss matrix."""
+    checks.check_order("prior", prior, getattr(losses, "columns", None))
+    return checks.normalize(checks.check_weights("prior", prior, n_members, "member"))

@@ -59,7 +59,7 @@ class BaseHammer(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         raise NotImplementedError
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **fit_params: Any
+        self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, **fit_params: Any
     ) -> Self:
         """Fit the pool, draw one member and certify it.
 

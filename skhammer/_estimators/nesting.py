@@ -93,7 +93,7 @@ def get_certificate(fitted: Any) -> Certificate:
     Through a search over G candidates, every bound is recomputed at ``delta / G`` and
     ``n_choices`` is G. By the union bound it then holds with probability ``1 - delta``, however
     the search chose. Pipeline steps that were fitted before the hammer go into ``caveats``. If
-    one can learn from the labels, this warns and ``guaranteed`` is False.
+    one can learn from the labels, this warns, ``guaranteed`` is False and the bounds are trivial.
 
     Parameters
     ----------

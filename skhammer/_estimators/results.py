@@ -11,7 +11,7 @@ from .._pool.product import FittedPool
 from .._pool.racing import Race
 
 
-def _param_columns(candidates: list[Candidate]) -> dict[str, Any]:
+def _candidate_columns(candidates: list[Candidate]) -> dict[str, Any]:
     """Spread the parameters as ``cv_results_`` does, masked where a candidate lacks one."""
     columns: dict[str, Any] = {}
     for row, candidate in enumerate(candidates):
@@ -26,17 +26,20 @@ def _param_columns(candidates: list[Candidate]) -> dict[str, Any]:
                 np.array(column.filled(present[0]).tolist()), column.mask
             )
     spread = {f"param_{name}": column for name, column in columns.items()}
-    return {**spread, "params": [dict(candidate.params) for candidate in candidates]}
+    models = (each.estimator.estimator if each.frozen else each.estimator for each in candidates)
+    return {
+        "estimator": [type(model).__name__ for model in models],
+        **spread,
+        "params": [dict(candidate.params) for candidate in candidates],
+    }
 
 
 def pool_results(pool: FittedPool, certificate: Certificate) -> dict[str, Any]:
     candidates = [pool.candidates[index] for index in pool.candidate_of]
-    models = (each.estimator.estimator if each.frozen else each.estimator for each in candidates)
     return {
         "candidate": pool.candidate_of,
         "split": pool.split_of,
-        "estimator": [type(model).__name__ for model in models],
-        **_param_columns(candidates),
+        **_candidate_columns(candidates),
         "n_samples": certificate.member_samples.copy(),
         "empirical_risk": certificate.member_risks.copy(),
         "prior": certificate.prior.copy(),
@@ -52,7 +55,7 @@ def pool_results(pool: FittedPool, certificate: Certificate) -> dict[str, Any]:
 def cv_results(pool: FittedPool, races: list[Race], *, by_cost: bool) -> dict[str, Any]:
     risks, fit_times, score_times = np.stack([race.first_fold for race in races], axis=1)
     scores = -risks if by_cost else 1 - risks
-    results = _param_columns(pool.candidates)
+    results = _candidate_columns(pool.candidates)
     results.update({f"split{i}_test_score": row for i, row in enumerate(scores)})
     for name, table in ("test_score", scores), ("fit_time", fit_times), ("score_time", score_times):
         finished = np.ma.masked_invalid(table)

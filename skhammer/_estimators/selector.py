@@ -95,6 +95,7 @@ class SelectHammerFdr(SelectorMixin, BaseEstimator):
         )
         if self.score_func is f_classif and not issparse(X):
             X = X - X[0]
+        checks.check_order("prior", self.prior, getattr(self, "feature_names_in_", None))
         checks.check_weights("prior", self.prior, X.shape[1], "feature")
         with warnings.catch_warnings(), np.errstate(divide="ignore", invalid="ignore"):
             warnings.filterwarnings("ignore", r"(?s)Features .* are constant")

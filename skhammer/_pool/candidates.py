@@ -124,7 +124,9 @@ def expand(estimator: Any, param_grid: Any) -> list[Candidate]:
     estimators = as_list(estimator)
     if not estimators:
         raise checks.invalid("estimator", estimator, "a classifier, or a list of at least one")
-    grid = ParameterGrid({} if param_grid is None else param_grid)
+    grid = param_grid
+    if not isinstance(grid, ParameterGrid):
+        grid = ParameterGrid({} if grid is None else grid)
     size = grid.__len__()  # len() overflows on the largest grids.
     if not size:
         raise checks.invalid("param_grid", param_grid, "None, or a grid with at least one point")

@@ -67,7 +67,7 @@ def find_classes(labels: NDArray[Any], frozen: list[Any]) -> NDArray[Any]:
     seen = np.unique(labels)
     if seen.size < 2:
         raise ValueError(f"y holds only one class, {_brief(seen)}. Pass rows of at least two.")
-    in_y, extra = set(seen.tolist()), set()
+    in_y, extra, odd = set(seen.tolist()), set(), set()
     for model in frozen:
         known = set(np.asarray(model.classes_).tolist())
         coded = known == set(range(len(in_y))) and known != in_y
@@ -78,7 +78,14 @@ def find_classes(labels: NDArray[Any], frozen: list[Any]) -> NDArray[Any]:
                 "Pass y in the model's own labels. The members of an ensemble are coded from 0, "
                 "so for them pass np.searchsorted(ensemble.classes_, y)."
             )
+        if known - in_y and in_y - known:
+            odd = known - in_y
         extra |= known - in_y
+    if odd:
+        checks.warn(
+            f"A frozen member predicts {reprlib.repr(sorted(odd))}, which y lacks, and does not "
+            f"know all of {_brief(seen)}. Check that the labels are spelt the same way."
+        )
     if not extra:
         return seen
     return np.array(sorted(in_y | extra), dtype=None if seen.dtype.kind in "Ub" else seen.dtype)
@@ -101,6 +108,9 @@ def encode(labels: NDArray[Any], classes: NDArray[Any]) -> Codes:
 
 def encode_groups(groups: Any, n_rows: int) -> Codes:
     """Number the groups by first appearance, so that no split depends on their names."""
+    if isinstance(groups, list) and all(isinstance(name, tuple) for name in groups):
+        numbers: dict[Any, int] = {}  # A compound key, such as (hospital, patient).
+        groups = [numbers.setdefault(name, len(numbers)) for name in groups]
     names = _as_array("groups", groups)
     if names.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"groups must name one group per row, {n_rows} in all; got {names.shape}.")

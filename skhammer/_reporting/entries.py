@@ -27,6 +27,8 @@ class Entry:
 
 
 def as_certificate(value: Any) -> Certificate:
+    if isinstance(value, Mapping):
+        raise ValueError("Got a dict for a certificate. To plot repeats, use from_results.")
     return value if isinstance(value, Certificate) else get_certificate(value)
 
 
@@ -38,18 +40,17 @@ def _is_repeats(value: Any) -> bool:
 
 def _entry(key: Any, value: Any) -> Entry:
     names = tuple(map(str, key if isinstance(key, tuple) else (key,)))
+    where = f"The entry {key!r}" if names else "results"
     test_risks = None
     if _is_repeats(value):
         value, test_risks = list(value["certificate"]), np.asarray(value["test_risk"], dtype=float)
     items = list(value) if isinstance(value, list | tuple) else [value]
     if not items or not all(isinstance(x, Certificate) or hasattr(x, "fit") for x in items):
         wanted = "the result of cross_certify, a Certificate, a fitted estimator, or a list of them"
-        raise checks.invalid(f"The entry {key!r}", value, wanted)
+        raise ValueError(f"{where} must be {wanted}; got a {type(value).__name__}.")
     certificates = [as_certificate(item) for item in items]
     if len({(each.loss, each.unit, each.delta) for each in certificates}) > 1:
-        raise ValueError(
-            f"The entry {key!r} mixes losses, units or deltas. Give each its own entry."
-        )
+        raise ValueError(f"{where} mixes losses, units or deltas. Give each its own entry.")
     return Entry(names, certificates, test_risks)
 
 

@@ -131,5 +131,17 @@ def check_weights(name: str, values: Any, size: int, per: str) -> Floats:
     return weights / weights.max()
 
 
+def check_order(name: str, values: Any, labels: Any) -> None:
+    """Refuse a pandas object that has the right labels in another order, since position counts."""
+    own = getattr(values, "columns", getattr(values, "index", None))
+    if labels is None or callable(labels) or own is None or callable(own):
+        return
+    if list(own) != list(labels) and set(own) == set(labels):
+        raise ValueError(
+            f"{name} is read by position, but its labels are in the order "
+            f"{reprlib.repr(list(own))}, not {reprlib.repr(list(labels))}. Reindex it first."
+        )
+
+
 def normalize(weights: Floats) -> Floats:
     return weights / math.fsum(weights.tolist())

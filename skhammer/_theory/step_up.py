@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .checks import Floats, as_floats, check_option, check_weights, invalid, is_integer
+from .checks import Floats, as_floats, check_option, check_order, check_weights, invalid, is_integer
 from .size_priors import Counting, FractionPrior, PowerPrior, count_beta, resolve_size_prior
 
 
@@ -92,6 +92,8 @@ def adjust_pvalues(
     families = np.moveaxis(families, axis, -1)
     weights = None
     if prior is not None:
+        if isinstance(labels := getattr(pvalues, "axes", None), list):
+            check_order("prior", prior, labels[axis])
         weights = check_weights("prior", prior, families.shape[-1], "hypothesis")
 
     adjusted = np.empty(families.shape)

@@ -3,6 +3,7 @@ import math
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import csr_matrix
 from scipy.special import rel_entr, softmax
@@ -92,6 +93,8 @@ def test_level_zero_gives_the_trivial_bound_and_says_why():
 
 def test_method_goes_by_type():
     assert certify(WRONG).method == "binomial"
+    nullable = pd.DataFrame(WRONG, dtype="boolean")
+    assert certify(nullable, random_state=0) == certify(WRONG, random_state=0)
     assert certify(WRONG.astype(int)).method == certify(WRONG.astype(float)).method == "chernoff"
     scaled = certify(WRONG * 0.3, max_loss=0.3, method="binomial", size_prior="razor")
     assert scaled.bound == pytest.approx(0.3 * clopper_pearson(20, 400, 0.005))
@@ -181,3 +184,16 @@ def test_set_bounds_follow_the_paper():
 def test_bad_shortlists(members):
     with pytest.raises(ValueError, match="members"):
         certify_set(WRONG, members)
+
+
+def test_labels_in_another_order_are_not_read_by_position():
+    frame = pd.DataFrame(WRONG, columns=list("abcdefghij"))
+    risks = frame.mean()
+    assert certify_set(frame, risks < 0.06, prior=risks).members.tolist() == [1, 2, 5]
+    for options in (
+        {"members": risks[::-1] < 0.06},
+        {"prior": risks[::-1]},
+        {"held_out": frame.iloc[:, ::-1]},
+    ):
+        with pytest.raises(ValueError, match="Reindex"):
+            certify_set(frame, **{"members": [0], **options})

@@ -179,3 +179,18 @@ def test_an_interrupt_leaves_nothing_fitted(hammer):
     assert not [name for name in vars(model) if name.endswith("_")]
     with pytest.raises(NotFittedError):
         model.predict(X)
+
+
+def test_labels_that_only_partly_match_warn(hammer):
+    member = FrozenEstimator(GaussianNB().fit(X, NAMES[Y]))
+    with pytest.warns(UserWarning, match=r"\['setosa'\], which y lacks"):
+        hammer(member).fit(X, np.where(Y, NAMES[Y], "Setosa"))
+
+
+def test_groups_may_be_compound_but_never_positional(hammer):
+    keys = [(row % 10, "ab"[row % 4 // 2]) for row in range(150)]
+    numbers = np.arange(150) % 20
+    expected = hammer(GaussianNB()).fit(X, Y, groups=numbers).certificate_
+    assert hammer(GaussianNB()).fit(X, Y, groups=keys).certificate_ == expected
+    with pytest.raises(TypeError, match="positional"):
+        hammer(GaussianNB()).fit(X, Y, numbers)

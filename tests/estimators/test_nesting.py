@@ -177,7 +177,9 @@ def test_label_blind_steps_get_a_caveat(step, data):
 def test_steps_that_learn_from_labels_void_the_certificate(step, data):
     with pytest.warns(UserWarning, match="voids the bound"):
         c = through(step, data)
+    c.verify()
     assert not c.guaranteed
+    assert {c.bound, c.average_bound, c.sharp_average_bound, *c.class_bounds} == {1}
     for text in (str(c), c._repr_html_()):
         assert "no guarantee" in text
         assert "confidence" not in text

@@ -2,6 +2,7 @@ from fractions import Fraction
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -97,6 +98,7 @@ def test_nothing_is_rejected_at_level_zero():
         ([0.1, np.nan], {"nan_policy": "raise"}, r"NaN at \[1\]"),
         ([0.1], {"nan_policy": "drop"}, "nan_policy"),
         ([0.1], {"size_prior": "power"}, "CountPrior"),
+        (pd.Series({"a": 0, "b": 1}), {"prior": pd.Series({"b": 1, "a": 9})}, "Reindex"),
         ([0.1], {"axis": 1}, "axis"),
         ([0.1], {"prior": [1, 1]}, "one weight per hypothesis"),
     ],
