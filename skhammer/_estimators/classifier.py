@@ -34,7 +34,8 @@ class HammerClassifier(BaseHammer):
         As in ``GridSearchCV``. It applies to each estimator.
     cv : None, float, int, splitter or iterable of index pairs, default=None
         None is 10 shuffled splits that hold out 35%. A float is one split that holds out that
-        share, and an int is shuffled K-fold. Splits must not depend on the labels.
+        share, and an int is shuffled K-fold. Splits must not depend on the labels. Frozen
+        candidates need none.
     delta : float, default=0.05
         The probability that the bound is false.
     method : {"auto", "binomial", "chernoff"}, default="auto"

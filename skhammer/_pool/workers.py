@@ -22,22 +22,14 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
-def _is_plain(X: Any) -> bool:
-    """Tell whether X is made of numeric arrays, which joblib shares between tasks by itself."""
-    if isinstance(X, np.ndarray):
-        return not X.dtype.hasobject
-    if hasattr(X, "iloc") and X.ndim == 2:
-        return all(isinstance(kind, np.dtype) and not kind.hasobject for kind in X.dtypes)
-    return bool(issparse(X))
-
-
 def _pack(data: Dataset) -> tuple[Any, NDArray[np.uint8]]:
     """Put all but a plain X into one byte array.
 
-    joblib sends a top-level array once, but copies a list, a string column, or an array inside
-    another object into every task.
+    joblib sends a large top-level array once, but copies into every task a list, a frame of
+    strings or of many small blocks, and on Dask an array inside another object.
     """
-    X = data.X if _is_plain(data.X) else None
+    plain = issparse(data.X) or (isinstance(data.X, np.ndarray) and not data.X.dtype.hasobject)
+    X = data.X if plain else None
     rest = data if X is None else replace(data, X=None)
     wrapped = joblib.wrap_non_picklable_objects(rest, keep_wrapper=False)
     return X, np.frombuffer(pickle.dumps(wrapped), dtype=np.uint8)
@@ -113,15 +105,14 @@ class Workers:
             yield keys[ticket], result
 
     def _stream(self, calls: Iterator[Any]) -> Iterator[Any]:
-        options = {"n_jobs": self._n_jobs, "max_nbytes": "100K"}
         try:
-            parallel = Parallel(return_as="generator_unordered", **options)
+            parallel = Parallel(self._n_jobs, return_as="generator_unordered")
         except ValueError:  # The backend cannot stream, so progress advances in waves.
             parallel = None
         if parallel is not None:
             yield from parallel(calls)
             return
-        with Parallel(**options) as parallel:
+        with Parallel(self._n_jobs) as parallel:
             while wave := list(islice(calls, 8 * self.count)):
                 yield from parallel(wave)
 
