@@ -36,14 +36,16 @@ def measure(n_rows: int, n_members: int) -> tuple[float, float]:
         member.coef_ += 0.1 * rng.standard_normal(20)
     model = HammerClassifier([FrozenEstimator(member) for member in members], random_state=0)
 
-    TimedModel.spent, start = 0.0, time.perf_counter()
-    model.fit(X[1000:], y[1000:])
-    own = time.perf_counter() - start - TimedModel.spent
-    tracemalloc.start()  # In a second run, since tracing slows it.
+    times = []
+    for _ in range(3):
+        TimedModel.spent, start = 0.0, time.perf_counter()
+        model.fit(X[1000:], y[1000:])
+        times.append(time.perf_counter() - start - TimedModel.spent)
+    tracemalloc.start()  # In a run of its own, since tracing slows it.
     model.fit(X[1000:], y[1000:])
     peak = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    return own, peak
+    return float(np.median(times)), peak
 
 
 def main() -> None:

@@ -21,25 +21,27 @@ class Score:
     class_samples: Ints
 
 
-def _predict_codes(model: Any, data: Dataset, rows: Rows, columns: Rows | None) -> Codes:
+def _predict_codes(
+    model: Any, data: Dataset, rows: Rows, truth: Codes, columns: Rows | None
+) -> Codes:
     """Predict in batches, so that the copy of X stays small."""
     cells = math.prod(data.X.shape[1:]) if isinstance(data.X, np.ndarray) else 1
     step = min(max(2**21 // max(cells, 1), 1024), 2**16)
-    codes = data.codes[rows]
+    codes = truth.copy()
     for start in range(0, rows.size, step):
         batch = slice(start, start + step)
         X = take(data.X, rows[batch])
         predicted = np.asarray(model.predict(X if columns is None else take_columns(X, columns)))
-        truth = data.classes[codes[batch]]
-        if predicted.shape not in (truth.shape, (truth.size, 1)):
+        labels = data.classes.take(truth[batch])
+        if predicted.shape not in (labels.shape, (labels.size, 1)):
             raise ValueError(
-                f"predict returned shape {predicted.shape} for {truth.size} rows. "
+                f"predict returned shape {predicted.shape} for {labels.size} rows. "
                 "Pass a classifier that predicts one label per row."
             )
         predicted = predicted.ravel()
-        if (predicted.dtype.kind in "biuf") != (truth.dtype.kind in "biuf"):
-            predicted, truth = predicted.astype(object), truth.astype(object)
-        wrong = np.flatnonzero(predicted != truth)
+        if (predicted.dtype.kind in "biuf") != (labels.dtype.kind in "biuf"):
+            predicted, labels = predicted.astype(object), labels.astype(object)
+        wrong = np.flatnonzero(predicted != labels)
         codes[batch][wrong] = encode(predicted[wrong], data.classes)
     return codes
 
@@ -52,7 +54,8 @@ def _means_by(keys: Rows, values: Floats) -> tuple[Rows, Floats]:
 
 def score(model: Any, data: Dataset, rows: Rows, columns: Rows | None = None) -> Score:
     """Total the losses. `columns` are the training rows of a member on a precomputed kernel."""
-    truth, predicted = data.codes[rows], _predict_codes(model, data, rows, columns)
+    truth = data.codes.take(rows)
+    predicted = _predict_codes(model, data, rows, truth, columns)
     n_classes = data.classes.size
     missed = truth != predicted
     losses = missed if data.costs is None else data.costs[truth, predicted]

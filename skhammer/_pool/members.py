@@ -98,7 +98,7 @@ def run_job(job: Job, data: Dataset) -> Outcome:
     try:
         model, columns = _fit(job, data)
         fitted = time.perf_counter()
-        rows = np.arange(data.n_rows, dtype=np.int32) if job.test is None else job.test
+        rows = np.arange(data.n_rows) if job.test is None else job.test
         result = score(model, data, rows, columns)
     except Exception as error:
         _name_the_member(error, job, data)

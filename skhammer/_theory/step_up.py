@@ -5,7 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .checks import Floats, as_floats, check_option, check_order, check_weights, invalid, is_integer
+from .checks import (
+    Floats,
+    Ints,
+    as_floats,
+    check_option,
+    check_order,
+    check_weights,
+    invalid,
+    is_integer,
+)
 from .size_priors import Counting, FractionPrior, PowerPrior, count_beta, resolve_size_prior
 
 
@@ -18,6 +27,22 @@ def resolve_counting(size_prior: Any) -> Counting:
     return resolved
 
 
+def _ascending(values: Floats, positions: Ints) -> tuple[Ints, Floats]:
+    """Return the given positions in the order of their values, and those values.
+
+    NumPy sorts far faster than it argsorts. So each position replaces the last bits of its value,
+    a plain sort puts them nearly in order, and a stable argsort quickly finishes the job.
+    """
+    last_bits = 2 ** values.size.bit_length() - 1
+    keys = values[positions].view(np.int64) & ~last_bits
+    keys |= positions
+    keys.sort()
+    keys &= last_bits
+    nearly = values[keys]
+    finish = np.argsort(nearly, kind="stable")
+    return keys[finish], nearly[finish]
+
+
 def _adjust(pvalues: Floats, weights: Floats | None, size_prior: Counting) -> Floats:
     """Adjust one family, which has no NaN."""
     count = pvalues.size
@@ -27,11 +52,10 @@ def _adjust(pvalues: Floats, weights: Floats | None, size_prior: Counting) -> Fl
         ratios = pvalues * (count if weights is None else weights.sum() / weights)
         # Beyond the largest beta, a ratio adjusts to 1 at any rank. Most need no sorting.
         in_play = np.flatnonzero(ratios < count_beta(size_prior, np.array(float(count)), count))
-        ratios = ratios[in_play]
-        order = np.argsort(ratios)
+        order, ratios = _ascending(ratios, in_play)
         beta = count_beta(size_prior, np.arange(1.0, order.size + 1), count)
-        ranked = np.fmin(ratios[order] / beta, 1)  # fmin turns 0 / 0, at level 0, into 1.
-    adjusted[in_play[order]] = np.minimum.accumulate(ranked[::-1])[::-1]
+        ranked = np.fmin(ratios / beta, 1)  # fmin turns 0 / 0, at level 0, into 1.
+    adjusted[order] = np.minimum.accumulate(ranked[::-1])[::-1]
     return adjusted
 
 

@@ -106,3 +106,8 @@ def test_nothing_is_rejected_at_level_zero():
 def test_bad_arguments(p, options, message):
     with pytest.raises(ValueError, match=message):
         adjust_pvalues(p, **options)
+
+
+def test_values_that_differ_only_in_their_last_bits():
+    p = np.random.default_rng(0).permutation(np.append(1e-6 + np.arange(4999) * 1e-21, -0.0))
+    assert np.array_equal(adjust_pvalues(p, size_prior="razor"), p * 5000)
