@@ -98,8 +98,7 @@ def run_job(job: Job, data: Dataset) -> Outcome:
     try:
         model, columns = _fit(job, data)
         fitted = time.perf_counter()
-        rows = np.arange(data.n_rows) if job.test is None else job.test
-        result = score(model, data, rows, columns)
+        result = score(model, data, job.test, columns)
     except Exception as error:
         _name_the_member(error, job, data)
         if job.raise_errors:

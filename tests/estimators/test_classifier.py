@@ -163,3 +163,14 @@ def test_a_costly_class_that_the_sample_lacks_is_allowed_for():
     assert model.fit(y[:, None], y).certificate_.bound == pytest.approx(
         1000 * (1 - 0.05 ** (1 / 300))
     )
+
+
+@pytest.mark.parametrize("group_size", [1, 2])
+def test_totals_add_up_over_batches(group_size):
+    rows = np.arange(150_000)
+    y, wrong = rows // 2 % 2, rows % 10 == 0
+    model = HammerClassifier(frozen_columns(1), cost_matrix=[[0, 1], [3, 0]])
+    model.fit((y ^ wrong)[:, None], y, groups=None if group_size == 1 else rows // 2)
+    c = model.certificate_
+    assert (c.n_samples * group_size, c.empirical_risk) == (150_000, 0.2)
+    assert (c.class_errors * group_size).tolist() == [7500, 7500]
