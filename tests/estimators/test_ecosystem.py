@@ -81,7 +81,7 @@ def through_skops(model):
 
 @pytest.mark.parametrize("store", [through_pickle, through_joblib, through_skops])
 def test_persistence(hammer, data, store):
-    grid = [{"intercept_scaling": [1, 2.5]}, {"class_weight": [None, "balanced"]}]
+    grid = [{"tol": [1e-3, 1e-4]}, {"class_weight": [None, "balanced"]}]
     model = hammer(LogisticRegression(), grid).fit(*data)
     loaded = store(model)
     loaded.certificate_.verify()
