@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._theory.size_priors import CountPrior, FractionPrior, PowerPrior
+from .record import mean_losses
 from .report import Report, Row, confidence, number, one_line, share
 
 RISK_NAMES = {"error": "error rate", "cost": "expected cost", "loss": "expected loss"}
@@ -31,8 +32,8 @@ def _hidden_class(certificate: Any) -> tuple[list[Row], list[str]]:
     if not c.classes:
         return [], []
     seen = c.class_samples > 0
+    rates = mean_losses(c.class_errors, c.class_samples)
     with np.errstate(all="ignore"):
-        rates = np.where(seen, c.class_errors / c.class_samples, np.nan)
         overall = c.bound if c.loss == "error" else c.class_errors.sum() / c.class_samples.sum()
     hidden = (rates > overall + 0.1) | ((c.class_bounds > 0.5) & (overall < 0.1))
     if not hidden.any():

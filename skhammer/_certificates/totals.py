@@ -11,6 +11,7 @@ from .._theory import checks, tails
 from .._theory.checks import Floats, Ints
 
 _TILE_CELLS = 2**20
+_BOOLEANS = ("bool", "boolean")
 
 
 class Totals(NamedTuple):
@@ -61,10 +62,7 @@ def _as_matrix(name: str, values: Any) -> NDArray[Any]:
     if matrix.dtype.kind in "biuf":
         return matrix
     numbers = checks.as_floats(name, matrix)
-    nullable_booleans = {str(kind) for kind in getattr(values, "dtypes", [None])} <= {
-        "boolean",
-        "bool",
-    }
+    nullable_booleans = all(str(kind) in _BOOLEANS for kind in getattr(values, "dtypes", [None]))
     return numbers == 1 if nullable_booleans and not np.isnan(numbers).any() else numbers
 
 
