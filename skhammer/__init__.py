@@ -4,22 +4,22 @@ The bounds are those of Blanchard and Fleuret, *Occam's Hammer* (COLT 2007).
 """
 
 from . import bounds
-from ._api.certificate import Certificate, SetCertificate
-from ._api.classifier import HammerClassifier
-from ._api.experiments import cross_certify
-from ._api.finished import certify_model, certify_predictions
-from ._api.losses import certify, certify_draw, certify_set
-from ._api.monitor import RiskMonitor
-from ._api.nesting import get_certificate, neg_bound_scorer
-from ._api.onnx_export import register_onnx_converters
-from ._api.planning import required_samples
-from ._api.reports import CertificateDisplay, certificate_table
-from ._api.searches import HammerGridSearchCV, HammerRandomizedSearchCV, HammerSearchCV
-from ._api.selector import SelectHammerFdr
-from ._api.targets import HammerSelectiveClassifier, HammerThresholdClassifier
-from ._api.transfer import transfer_certificate
 from ._certificate.claims import Claim
 from ._data.splits import BootstrapSplit
+from ._estimators.classifier import HammerClassifier
+from ._estimators.experiments import cross_certify
+from ._estimators.searches import HammerGridSearchCV, HammerRandomizedSearchCV, HammerSearchCV
+from ._estimators.selector import SelectHammerFdr
+from ._estimators.targets import HammerSelectiveClassifier, HammerThresholdClassifier
+from ._evaluation.certificate import Certificate, SetCertificate
+from ._evaluation.finished import certify_model, certify_predictions
+from ._evaluation.losses import certify, certify_draw, certify_set
+from ._evaluation.monitor import RiskMonitor
+from ._evaluation.nesting import get_certificate, neg_bound_scorer
+from ._evaluation.planning import required_samples
+from ._evaluation.reports import CertificateDisplay, certificate_table
+from ._evaluation.transfer import transfer_certificate
+from ._onnx import register_onnx_converters
 from ._stats.size_priors import CountPrior, FractionPrior, PowerPrior
 from ._stats.step_up import adjust_pvalues
 from ._version import __version__ as __version__

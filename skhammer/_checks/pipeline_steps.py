@@ -20,9 +20,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from .._certificate.claims import Caveat, GuaranteeStatus
-from .._fitting.autolog import without_autolog
 from .._fitting.candidates import is_collection, peek_estimators
-from .._fitting.wrappers import describe, steps_before, tags_of
+from .._fitting.wrappers import describe, steps_before, tags_of, without_autolog
 from .._typing import Estimator, Floats
 
 # These keep at most the shape of X. A subclass may keep anything, so only the exact type counts.

@@ -15,10 +15,9 @@ from .._data.tables import take, take_columns, width
 from .._metrics.counts import Counts
 from .._typing import Classifier, Rows
 from .._validation import extend_message
-from .autolog import without_autolog
 from .candidates import Candidate
 from .predictions import Misuse, predict_batches
-from .wrappers import is_pairwise, splits_by_group, steps_by_prefix, unwrap_frozen
+from .wrappers import is_pairwise, splits_by_group, steps_by_prefix, unwrap_frozen, without_autolog
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,7 +25,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from .. import _validation as validation
 from .._data.dataset import Dataset
 from .._typing import Params, Table
-from .autolog import without_autolog
+from .wrappers import without_autolog
 
 Key = TypeVar("Key")
 Task = TypeVar("Task")

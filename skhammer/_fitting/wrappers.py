@@ -1,7 +1,10 @@
 """Look inside Pipelines, searches and frozen wrappers, and describe what is there."""
 
 import re
+import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol, TypeGuard
 
 from sklearn.frozen import FrozenEstimator
@@ -9,8 +12,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._certificate.io.migrations import VersionedPickle
 from .._typing import Classifier, Columns, Estimator, Table
+
+
+class Hammer:
+    """Marks this library's classifiers, for the layers that come before them."""
+
+    certificate_: Any
+    _upstream: str | None  # The fingerprint of the Pipeline steps that it was fitted behind.
+    get_params: Callable[..., dict[str, Any]]
 
 
 class Search(Estimator, Protocol):
@@ -25,7 +35,7 @@ class Search(Estimator, Protocol):
 def is_search(estimator: object) -> TypeGuard[Search]:
     """Recognise a search by its attributes, since other libraries' have no common base."""
     marks = ("param_grid", "param_distributions", "best_estimator_")
-    is_ours = isinstance(estimator, VersionedPickle)  # It pays for its own choices.
+    is_ours = isinstance(estimator, Hammer)  # It pays for its own choices.
     return (
         not is_ours
         and hasattr(estimator, "refit")
@@ -152,3 +162,37 @@ def describe_choices(model: object) -> str:
             chosen = ", ".join(f"{name}={describe(value)}" for name, value in params.items())
             text += f", {'and then' if text else 'which chose'} {chosen}"
     return text
+
+
+class _Pause:
+    """One pause for the whole process, which ends when the last of its users leaves.
+
+    MLflow's ``disable_autologging`` sets a global flag, and clears it on leaving whatever it was
+    before. So it must not be left while another fit is under way, nor entered inside the user's.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._entered = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        utils = sys.modules.get("mlflow.utils.autologging_utils")
+        if utils is None or not hasattr(utils, "disable_autologging"):
+            yield
+            return
+        with self._lock:
+            # Nothing public tells whether it is disabled already.
+            if not getattr(utils, "_AUTOLOGGING_GLOBALLY_DISABLED", False):
+                self._entered.enter_context(utils.disable_autologging())
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._entered.close()
+
+
+# Use it in a `with`. As a decorator it would add a frame, at which `call_stack` stops reading.
+without_autolog = _Pause()

@@ -42,7 +42,7 @@ from skhammer import (
     SelectHammerFdr,
     register_onnx_converters,
 )
-from skhammer._api.onnx_export import graph, rounding
+from skhammer._onnx import graph, rounding
 
 onnxruntime, skl2onnx = pytest.importorskip("onnxruntime"), pytest.importorskip("skl2onnx")
 onnxruntime.disable_telemetry_events()

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from scipy.special import expit
 
-from ..._typing import Classifier, Floats, Params
+from .._typing import Classifier, Floats, Params
 
 _TOLERANCE = 1e-3
 _MOST_THAT_DIFFER = 0.02  # Single precision may put a row on the other side of a split.

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.ensemble import BaggingClassifier, ExtraTreesClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from ..._data.labels import encode
-from ..._typing import Classifier, Labels, Params
-from ..base import BaseHammer
-from ..targets import HammerThresholdClassifier, TargetClassifier
+from .._data.labels import encode
+from .._estimators.base import BaseHammer
+from .._estimators.targets import HammerThresholdClassifier, TargetClassifier
+from .._typing import Classifier, Labels, Params
 from .rounding import graph_threshold, vote_error
 from .trial import Reading, cannot_export, read
 

@@ -15,8 +15,8 @@ from .._certificate.io.schema import read_count, read_number
 from .._checks.fingerprints import fingerprint, is_same
 from .._checks.released_fingerprints import released_run_fingerprint
 from .._data.dataset import Dataset
+from .._evaluation.certificate import Certificate
 from .._typing import Estimator, Params
-from .certificate import Certificate
 
 _KIND, _VERSION = "cross_certify", 1
 _OTHER_FILE = "Pass another checkpoint, or delete this one to start again."

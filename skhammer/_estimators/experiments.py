@@ -17,15 +17,20 @@ from .. import _validation as validation
 from .._certificate.claims import as_label
 from .._certificate.io import provenance
 from .._certificate.record import is_target, stored_fields
-from .._checks.usage_warnings import check_index
+from .._certificate.selection import DrawRule
+from .._data.columns import check_index
 from .._data.dataset import Dataset
 from .._data.labels import encode
 from .._data.splits import Splits
 from .._data.subgroups import Subgroups
-from .._fitting.candidates import Candidate
+from .._evaluation.nesting import find_hammer, get_certificate
+from .._fitting.candidates import Candidate, expand
 from .._fitting.jobs import Evaluation, Failure, Job, evaluate_lead, run_job
+from .._fitting.models import Models
 from .._fitting.parallel import check_options, start_workers
+from .._fitting.pool import Pool, Tuner
 from .._fitting.predictions import predict_rows, threshold_outcomes
+from .._fitting.schedules import product_schedule
 from .._fitting.wrappers import layers
 from .._metrics import metric_named
 from .._metrics.counts import Counts
@@ -42,10 +47,8 @@ from .._typing import (
     SubgroupsLike,
     Table,
 )
-from .base import BaseHammer, cost_matrix_of
+from .base import BaseHammer, FitCall, cost_matrix_of
 from .checkpoint import Checkpoint, Repeat
-from .holdout import Holdout
-from .nesting import find_hammer, get_certificate
 
 _FIELDS = ("bound", "average_bound", "sharp_average_bound", "empirical_risk", "n_samples")
 
@@ -301,3 +304,39 @@ def cross_certify(
     )
     with start_workers(data, n_jobs, verbose, len(to_do)) as workers:
         return _as_columns(_gather(workers.map(_repeat, jobs), file, n_repeats))
+
+
+class Holdout(BaseHammer):
+    """A pool of one member, whose level is delta itself. It is never stored."""
+
+    n_jobs, verbose = None, 0
+
+    def __init__(
+        self,
+        estimator: Classifier,
+        *,
+        holdout_size: float = 0.4,
+        metrics: str | Sequence[str] | None = None,
+        pos_label: object = None,
+        delta: float = 0.05,
+        random_state: RandomStateLike = None,
+    ) -> None:
+        self.estimator = estimator
+        self.holdout_size = holdout_size
+        self.metrics = metrics
+        self.pos_label = pos_label
+        self.delta = delta
+        self.random_state = random_state
+
+    def _fit(self, call: FitCall) -> None:
+        rule = DrawRule.check(self.delta, "razor", lambda risks: np.ones(1), "auto")
+        share = validation.check_share("holdout_size", self.holdout_size)
+        candidates = expand(call.estimators, [{}])
+        data = self._check_data(call, candidates)
+        requested = self._requested(self.metrics, data, candidates)
+        data = data.asking(requested, self.pos_label, by_gaffke=True)
+        schedule = product_schedule(
+            candidates, np.ones(1), Splits(share, data, call.seed), call.seed
+        )
+        pool = Pool(candidates, schedule, Tuner(raises=True), Models()).fit(data, None, 0)
+        self._draw(pool, data, rule, data.metrics.method(data.metrics.lead), call.seed)

@@ -4,15 +4,14 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from .._certificate.claims import Caveat
 from .._certificate.io import provenance
 from .._certificate.record import CertificateRecord, stored_fields
+from .._data.columns import LabelColumn, digest_of_columns
 from .._data.dataset import Dataset
-from .._data.prediction_columns import LabelColumn
 from .._fitting.predictions import predict_batches, predict_rows, read_scores, threshold_outcomes
 from .._fitting.wrappers import layers
 from .._metrics.base import SCORES, Input
@@ -278,11 +277,3 @@ def check_own_rows(model: object, name: str, labels: Labels, predicted: Labels) 
             "the bound is not guaranteed. Report its own certificate_, or pass fresh rows."
         )
         yield Caveat(text, warns=True)
-
-
-def digest_of_columns(truth: LabelColumn, predicted: LabelColumn) -> str:
-    """Return the digest that a certificate holds of these labels and predictions."""
-    numbers: dict[Any, int] = {}
-    codes = [each.numbered(numbers) for each in (truth, predicted)]
-    seen = Predictions(len(numbers), np.arange(codes[0].size), codes[0], codes[1])
-    return provenance.digest(list(numbers), seen)

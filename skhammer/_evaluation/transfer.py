@@ -30,18 +30,20 @@ from .._checks.fresh_rows import (
     check_unseen,
     keys_of_fit,
 )
-from .._checks.other_predictions import digest_of_columns
-from .._checks.usage_warnings import check_index
-from .._checks.verify_model import check_model
-from .._checks.verify_transfer import count_step, drawn_member, predict_column
+from .._data.columns import (
+    LabelColumn,
+    check_index,
+    check_true_labels,
+    digest_of_columns,
+    read_truth,
+)
 from .._data.labels import check_same_labels
-from .._data.prediction_columns import LabelColumn, check_true_labels, read_truth
-from .._fitting.wrappers import describe, layers, unwrap_frozen
+from .._fitting.wrappers import Hammer, describe, layers, unwrap_frozen
 from .._typing import Json, Predictor, Table
-from .base import BaseHammer
 from .certificate import Certificate, conclude
 from .finished import GIVEN_BY, predict_all
 from .nesting import get_certificate
+from .verify import check_model, count_step, drawn_member, predict_column
 
 
 def starting_from(certificate: Certificate) -> Transfer:
@@ -79,7 +81,7 @@ def carry(
 
 
 def _is_hammer(source: Predictor) -> bool:
-    return isinstance(layers(source, fitted=False)[-1], BaseHammer)
+    return isinstance(layers(source, fitted=False)[-1], Hammer)
 
 
 def _certificate_of(source: Predictor, certificate: object) -> Certificate:

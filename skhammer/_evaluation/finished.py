@@ -15,28 +15,22 @@ from .._certificate.evidence import Evidence
 from .._certificate.io import provenance
 from .._certificate.io.provenance import check_metadata
 from .._certificate.selection import NoSelection
+from .._checks.arguments import few_groups
 from .._checks.copies import find_copies
 from .._checks.fresh_rows import check_fitted_rows
-from .._checks.other_predictions import add_scores, check_batches, check_own_rows, only_about
-from .._checks.usage_warnings import (
-    check_direction,
-    check_index,
-    few_groups,
-    misspelt_baseline,
-    only_differing_rows,
-    unknown_labels,
-)
-from .._checks.verify_model import check_model
-from .._data.dataset import Dataset
-from .._data.labels import check_predicted_labels, encode_groups, with_labels
-from .._data.prediction_columns import (
+from .._checks.labels import check_direction, misspelt_baseline, only_differing_rows, unknown_labels
+from .._checks.recount import add_scores, check_batches, check_own_rows, only_about
+from .._data.columns import (
     LabelColumn,
     PredictionColumns,
     baseline_errs,
+    check_index,
     check_true_labels,
     read_score_column,
     read_truth,
 )
+from .._data.dataset import Dataset
+from .._data.labels import check_predicted_labels, encode_groups, with_labels
 from .._data.subgroups import Subgroups
 from .._data.tables import count_rows
 from .._fitting.predictions import call_in_batches, check_has_scores
@@ -48,6 +42,7 @@ from .._metrics.measurements import MetricSet, requested_metrics
 from .._metrics.roc_auc import RocAuc
 from .._typing import Json, Labels, Predictor, SubgroupsLike, Table
 from .certificate import Certificate, conclude
+from .verify import check_model
 
 GIVEN_BY = "given by"  # Starts the description of a model that only its predictions show.
 

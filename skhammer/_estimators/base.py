@@ -21,24 +21,19 @@ from .._certificate.io import provenance
 from .._certificate.io.migrations import VersionedPickle
 from .._certificate.pool import ScoredPool
 from .._certificate.selection import DrawRule, PoolDraw
+from .._checks.arguments import check_inner_splits, cloned_model, few_groups, shared_study
 from .._checks.copies import UNCOPIED, Copies, find_copies
-from .._checks.dependent_rows import check_inner_splits
 from .._checks.fingerprints import model_fingerprint, steps_fingerprint
 from .._checks.fresh_rows import check_fitted_rows, sample_keys
-from .._checks.other_predictions import (
-    PredictionCheck,
-    add_scores,
-    check_own_rows,
-    check_predictions,
-)
+from .._checks.recount import PredictionCheck, add_scores, check_own_rows, check_predictions
 from .._checks.row_keys import Keys
 from .._checks.surroundings import check_surroundings
-from .._checks.usage_warnings import check_index, cloned_model, few_groups, shared_study
+from .._data.columns import check_index
 from .._data.dataset import Dataset
 from .._data.labels import as_learnable
 from .._data.subgroups import Subgroups
 from .._data.tables import count_rows, take_columns, width
-from .._fitting.autolog import without_autolog
+from .._evaluation.certificate import Certificate, conclude
 from .._fitting.candidates import (
     Candidate,
     check_pool_size,
@@ -52,7 +47,7 @@ from .._fitting.parallel import check_options
 from .._fitting.pool import Pool, pool_results
 from .._fitting.predictions import align, by_name, check_has_scores, predict_rows
 from .._fitting.scoring import Scorer
-from .._fitting.wrappers import describe_choices, is_pairwise, tags_of
+from .._fitting.wrappers import Hammer, describe_choices, is_pairwise, tags_of, without_autolog
 from .._metrics.base import Input, Metric
 from .._metrics.counts import Predictions
 from .._metrics.measurements import COPIES, Measurement, requested_metrics
@@ -71,8 +66,7 @@ from .._typing import (
     SubgroupsLike,
     Table,
 )
-from . import routing
-from .certificate import Certificate, conclude
+from .routing import explaining_lost_params, route, router
 
 _LARGE_GRID = 10_000
 _FITTED_PRIVATELY = (
@@ -118,7 +112,7 @@ def _member_has(method: str) -> Callable[["BaseHammer"], bool]:
     return check
 
 
-class BaseHammer(VersionedPickle, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """A classifier that predicts with one member drawn from a pool.
 
     A subclass writes `_fit`: it lists the candidates, passes them to `_check_data`, fits a `Pool`,
@@ -213,7 +207,7 @@ class BaseHammer(VersionedPickle, ClassifierMixin, MetaEstimatorMixin, BaseEstim
         try:
             check_options(self.n_jobs, self.verbose)
             estimators, seed = list_estimators(self.estimator), as_seed(self._random_state())
-            with routing.explaining_lost_params(groups, params), without_autolog():
+            with explaining_lost_params(groups, params), without_autolog():
                 self._fit(FitCall(X, y, groups, subgroups, params, estimators, seed, unlabeled))
         except BaseException:
             self._forget()
@@ -240,7 +234,7 @@ class BaseHammer(VersionedPickle, ClassifierMixin, MetaEstimatorMixin, BaseEstim
     def _check_data(self, call: FitCall, candidates: list[Candidate]) -> Dataset:
         """Check the data for these candidates, and note its columns."""
         scorer = self._routed_scorer(call.estimators)
-        params = routing.route(self, call.estimators, call.params, call.groups, scorer)
+        params = route(self, call.estimators, call.params, call.groups, scorer)
         frozen = frozen_classifiers(candidates)
         subgroups = Subgroups.check(call.subgroups, count_rows(call.X))
         data = Dataset.check(call.X, call.y, call.groups, cost_matrix_of(self), params.fit, frozen)
@@ -400,7 +394,7 @@ class BaseHammer(VersionedPickle, ClassifierMixin, MetaEstimatorMixin, BaseEstim
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the routing of metadata from ``fit`` to the members' ``fit``, and any scorer."""
         estimators = peek_estimators(self.estimator)
-        return routing.router(self, estimators, self._routed_scorer(estimators))
+        return router(self, estimators, self._routed_scorer(estimators))
 
     def _same_columns(self, X: Shaped) -> bool:
         """A quick test for the usual case. scikit-learn's own check words the errors."""

@@ -9,13 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._certificate.claims import announce
 from .._certificate.record import reissue
-from .._checks.dependent_rows import check_outer_splits
+from .._checks.arguments import check_outer_splits
 from .._checks.fingerprints import check_same_steps
 from .._checks.pipeline_steps import check_steps
 from .._fitting.candidates import Candidate
-from .._fitting.wrappers import Search, is_search, layers
+from .._fitting.wrappers import Hammer, Search, is_search, layers
 from .._typing import Estimator
-from .base import BaseHammer
 from .certificate import Certificate
 
 
@@ -30,7 +29,7 @@ def _cannot_count(search: Search, reason: str, remedy: str) -> ValueError:
 def _deltas(estimator: Estimator) -> Iterator[object]:
     """Yield every delta that the hammer in this unfitted nest could be given."""
     for layer in layers(estimator, fitted=False):
-        if isinstance(layer, BaseHammer):
+        if isinstance(layer, Hammer):
             yield layer.get_params(deep=False)["delta"]
         elif _is_live_search(layer):
             space = getattr(layer, "param_grid", None) or getattr(layer, "param_distributions", {})
@@ -66,7 +65,7 @@ def _count_choices(search: Search, delta: float) -> int:
     return int(count)
 
 
-def find_hammer(fitted: Estimator) -> tuple[list[Estimator], BaseHammer]:
+def find_hammer(fitted: Estimator) -> tuple[list[Estimator], Hammer]:
     """Return the layers around a fitted hammer estimator, from the outside in, and that itself."""
     *outer, hammer = nest = layers(fitted)
     for search in filter(_is_live_search, nest):
@@ -75,7 +74,7 @@ def find_hammer(fitted: Estimator) -> tuple[list[Estimator], BaseHammer]:
                 "A search with refit=False keeps no model to certify. Pass refit=True."
             )
         check_is_fitted(search)
-    if not isinstance(hammer, BaseHammer):
+    if not isinstance(hammer, Hammer):
         raise ValueError(
             f"{type(hammer).__name__} has no certificate. Pass a HammerClassifier or another "
             "hammer estimator, or a Pipeline or search that ends in one. Any other wrapper changes "

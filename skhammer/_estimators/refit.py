@@ -23,11 +23,12 @@ from .._checks.fresh_rows import (
     check_unseen,
     sample_keys,
 )
-from .._checks.other_predictions import check_batches, digest_of_columns
-from .._checks.verify_transfer import count_step, predict_column
+from .._checks.recount import check_batches
+from .._data.columns import LabelColumn, digest_of_columns
 from .._data.dataset import Dataset
-from .._data.prediction_columns import LabelColumn
 from .._data.tables import length, width
+from .._evaluation.transfer import carry, starting_from
+from .._evaluation.verify import count_step, predict_column
 from .._fitting.jobs import Fitted, Job, fit_job
 from .._fitting.models import TOP_FRACTION
 from .._fitting.pool import Pool
@@ -39,7 +40,6 @@ from .._stats.seeds import Stream, generator
 from .._stats.size_priors import FractionPrior
 from .._typing import Codes, Floats, Ints, Json, Labels, Rows, Table
 from .base import BaseHammer, FitCall
-from .transfer import carry, starting_from
 
 
 def check_refit(

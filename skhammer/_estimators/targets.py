@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .. import _validation as validation
+from .._certificate.claims import Caveat
 from .._certificate.pool import ScoredPool
 from .._certificate.threshold_draw import ThresholdDraw, planned_log_level
-from .._checks.other_predictions import check_answers
-from .._checks.usage_warnings import unproved_target, useless_threshold
+from .._checks.recount import check_answers
 from .._data.blocks import Blocks, BlocksLike, Design
 from .._data.dataset import Dataset
 from .._fitting.candidates import Candidate, expand, is_collection
@@ -24,7 +24,8 @@ from .._fitting.schedules import block_schedule, product_schedule
 from .._fitting.thresholds import Thresholded, ThresholdSelector, ThresholdTuner
 from .._metrics.counts import Counts, Predictions
 from .._metrics.measurements import Measurement, MetricSet, positive_position
-from .._metrics.targets import FIXED_SEQUENCE, TARGETS, Confusion, Target
+from .._metrics.targets import FIXED_SEQUENCE, ORDER_STATISTIC, TARGETS, Confusion, Target
+from .._stats.thresholds import ThresholdSequence, fewest_rows
 from .._typing import Bools, Classifier, Json, Labels, RandomStateLike, Table
 from .base import BaseHammer, FitCall, seed_or_splitters
 
@@ -456,3 +457,50 @@ class HammerSelectiveClassifier(BaseHammer):
         answered : ndarray of bool, of shape (n_samples,)
         """
         return _passes(self, X)
+
+
+def unproved_target(
+    draw: ThresholdDraw, confusion: Confusion, data: Dataset, positive: int | None
+) -> Caveat:
+    """Return the warning for a drawn member that fell back on the safe rule."""
+    target, level = draw.target, draw.planned_log_level
+    held, in_all, which = sum(confusion), data.n_rows, "rows"
+    if target.method == FIXED_SEQUENCE and held == in_all:  # Frozen, so no start has all the level.
+        level += math.log(ThresholdSequence.fixed(probabilities=False, lowest=None).shares.max())
+    needed = fewest_rows(draw.rate, level)
+    in_y = math.ceil(needed * in_all / held)
+    if positive is not None:
+        negatives = target.counts_negatives
+        code, n_good = positive ^ negatives, confusion.good_through + confusion.good_stopped
+        held, in_all = held - n_good if negatives else n_good, int((data.codes == code).sum())
+        which = f"rows of class {validation.brief(data.classes[code])}"
+    if held < needed:
+        reason = f"It takes at least {needed:,} {which}, and y has {held:,}."
+        if in_y > needed:
+            reason = (
+                f"It takes at least {needed:,} held-out {which}, or about {in_y:,} in all. The "
+                f"drawn member has {held:,} of the {in_all:,} in y."
+            )
+        reason += " Gather more, or ask for less."
+    else:
+        reason = (
+            f"No threshold passed its test: the model errs too often even where it is surest, or "
+            f"too few rows lie there. It takes {needed:,} held-out rows above a threshold if none "
+            "is wrong, and more if some are. Use a better model or more rows, or ask for less."
+        )
+    asked = draw.proof["target"]
+    text = f"{target.keyword}={asked} could not be proved, so the classifier {target.safe_rule}."
+    return Caveat(f"{text} {reason}", "guaranteed", warns=True)
+
+
+def useless_threshold(target: Target, confusion: Confusion) -> Iterator[Caveat]:
+    """Warn of an order statistic that is proved, but does no more than the safe rule."""
+    n_through = confusion.good_through + confusion.bad_through
+    as_if_safe = 0 if target.counts_negatives else sum(confusion)
+    if target.method == ORDER_STATISTIC and n_through == as_if_safe:
+        text = (
+            f"To meet {target.keyword}, the classifier {target.safe_rule} of those held out. Its "
+            "scores do not part the classes there, often because too many tie, as a tree's do. Use "
+            "a model with finer scores, or ask for less."
+        )
+        yield Caveat(text, "guaranteed", warns=True)

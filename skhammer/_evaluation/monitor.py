@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from .. import _validation as validation
 from .._certificate.claims import as_label
 from .._certificate.io.migrations import VersionedPickle
-from .._checks.usage_warnings import check_index
+from .._data.columns import LabelColumn, check_index, check_lengths, check_spelling
 from .._data.labels import warn_of_other_labels
-from .._data.prediction_columns import LabelColumn, check_lengths, check_spelling
 from .._data.tables import length
 from .._display.statements import AT
 from .._display.text import one_line, share

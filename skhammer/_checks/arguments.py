@@ -9,14 +9,15 @@ from typing import cast
 
 import numpy as np
 from sklearn import model_selection
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .. import _validation as validation
 from .._certificate.claims import Caveat
 from .._data.dataset import Dataset
-from .._data.splits import BootstrapSplit
+from .._data.splits import NOT_SUBGROUPS, BootstrapSplit
 from .._fitting.candidates import Candidate, given_parts
-from .._fitting.wrappers import Search, splits_by_group
+from .._fitting.wrappers import Search, final_step, is_search, splits_by_group
 from .._typing import Splitter
 
 _SPLIT_PLAIN_ROWS = (
@@ -85,3 +86,52 @@ def check_inner_splits(candidates: list[Candidate], data: Dataset) -> Iterator[C
         else:
             continue
         return
+
+
+_FEWEST_GROUPS = 20
+
+
+def few_groups(data: Dataset) -> Iterator[Caveat]:
+    """Notice groups that look like the values of a category, such as sex or region."""
+    count = _FEWEST_GROUPS if data.groups is None else data.n_units
+    if count < _FEWEST_GROUPS and data.n_rows >= 5 * count:
+        text = (
+            f"groups has only {count} value{'s' * (count > 1)}, and each counts as one sample. "
+            f"{NOT_SUBGROUPS}"
+        )
+        yield Caveat(text, "guaranteed", warns=count > 1)  # One group cannot be split at all.
+
+
+def cloned_model(candidate: Candidate) -> Iterator[Caveat]:
+    """Notice a fitted model that was passed without being frozen."""
+    for model in (candidate.estimator, *candidate.params.values()):
+        last = final_step(model)
+        classes = getattr(last, "classes_", None)
+        if not isinstance(last, FrozenEstimator) and classes is not None and np.size(classes):
+            text = (
+                f"The {type(last).__name__} that was passed in is already fitted. This certificate "
+                "is about a clone that was trained anew, not about that model. To bound the model "
+                "itself, pass rows that it has not seen to certify_model, or to "
+                "HammerClassifier(FrozenEstimator(model))."
+            )
+            yield Caveat(text, "guaranteed")
+            return
+
+
+def shared_study(candidates: list[Candidate]) -> Iterator[Caveat]:
+    """Notice, after the fit, an Optuna study through which members saw results on other rows.
+
+    Each member gets a copy of a study in memory, so the user's own stays empty. One in a database
+    is filled by all of them, and one that had finished trials may have seen any rows.
+    """
+    for search in filter(is_search, given_parts(candidates)):
+        trials = getattr(getattr(search, "study", None), "trials", ())
+        finished = any(getattr(trial, "values", None) for trial in trials)
+        if finished and not isinstance(search, FrozenEstimator):
+            yield Caveat(
+                f"The study of the {type(search).__name__} holds trials that may have been scored "
+                "on the held-out rows, so the bound is not guaranteed. Pass study=None, or a new "
+                "study in memory.",
+                warns=True,
+            )
+            return

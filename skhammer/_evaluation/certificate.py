@@ -31,9 +31,6 @@ from .._certificate.record import (
 )
 from .._certificate.selection import PoolDraw
 from .._certificate.transfer import Transfer
-from .._checks.usage_warnings import trivial_draw
-from .._checks.verify_model import verify_model, verify_predictions
-from .._checks.verify_transfer import verify_transfer
 from .._display.card import write_card
 from .._display.flat import flat_metrics
 from .._display.printout import INVERSIONS, capped, figure_row, report_of
@@ -43,6 +40,7 @@ from .._metrics import metric_named
 from .._metrics.base import Side
 from .._stats.size_priors import PublicSizePrior, log_levels
 from .._typing import Floats, Ints, Json, Predictor, SubgroupsLike, Table
+from .verify import verify_model, verify_predictions, verify_transfer
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -469,3 +467,16 @@ def check_members(members: ArrayLike | Set[int], n_members: int) -> Ints:
     if (counts > 1).any():
         raise ValueError(f"members repeats {values[counts > 1][0]}. List each member once.")
     return chosen.astype(np.int64)
+
+
+def trivial_draw(draw: PoolDraw) -> Iterator[Caveat]:
+    """Warn of a draw that its size prior gives the level 0."""
+    if draw.log_factor == -math.inf:
+        remedy = "Use more members, or a size prior that expects fewer."
+        if draw.pool.failed.any():
+            remedy = "Mend the members that failed."
+        text = (
+            f"The draw was among fewer members than {draw.pool.size_prior._public_form()} "
+            f"allows, so the bound is trivial. {remedy}"
+        )
+        yield Caveat(text, "guaranteed", warns=True)

@@ -10,11 +10,11 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from ... import _validation as validation
-from ..._fitting.wrappers import parts_of
-from ..._metrics.targets import ORDER_STATISTIC, TARGETS
-from ..._typing import Classifier
-from ..targets import TargetClassifier
+from .. import _validation as validation
+from .._estimators.targets import TargetClassifier
+from .._fitting.wrappers import parts_of
+from .._metrics.targets import ORDER_STATISTIC, TARGETS
+from .._typing import Classifier
 from .trial import Reading, cannot_export
 
 _SINGLE = float(np.finfo(np.float32).eps)

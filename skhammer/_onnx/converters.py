@@ -9,14 +9,14 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import RandomizedSearchCV, TunedThresholdClassifierCV
 from sklearn.utils.validation import check_is_fitted
 
-from ..._fitting.predictions import is_one_versus_one
-from ..._fitting.wrappers import is_pairwise, layers, steps_before
-from ..._typing import Params
-from ..base import BaseHammer
-from ..classifier import HammerClassifier
-from ..searches import HammerGridSearchCV, HammerRandomizedSearchCV, HammerSearchCV
-from ..selector import SelectHammerFdr
-from ..targets import HammerSelectiveClassifier, HammerThresholdClassifier
+from .._estimators.base import BaseHammer
+from .._estimators.classifier import HammerClassifier
+from .._estimators.searches import HammerGridSearchCV, HammerRandomizedSearchCV, HammerSearchCV
+from .._estimators.selector import SelectHammerFdr
+from .._estimators.targets import HammerSelectiveClassifier, HammerThresholdClassifier
+from .._fitting.predictions import is_one_versus_one
+from .._fitting.wrappers import is_pairwise, layers, steps_before
+from .._typing import Params
 from .graph import ClassifierGraph, Nest, Nodes, as_tensor, parse
 from .trial import cannot_export
 

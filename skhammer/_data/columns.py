@@ -5,14 +5,15 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _validation as validation
 from .._certificate.claims import as_label
-from .._metrics.counts import UNLABELLED
+from .._certificate.io import provenance
+from .._metrics.counts import UNLABELLED, Predictions
 from .._typing import Bools, Codes, Floats, Labels, Rows, Table
 from .dataset import check_rows
 from .labels import as_array, check_same_labels, encode, spelling, warn_of_other_labels, with_labels
@@ -339,3 +340,32 @@ def baseline_errs(truth: LabelColumn, predicted: LabelColumn, baseline: LabelCol
     numbers: dict[object, int] = {}
     y, own, theirs = (each.numbered(numbers) for each in (truth, predicted, baseline))
     return np.where(y == UNLABELLED, theirs == own, theirs != y)
+
+
+def digest_of_columns(truth: LabelColumn, predicted: LabelColumn) -> str:
+    """Return the digest that a certificate holds of these labels and predictions."""
+    numbers: dict[Any, int] = {}
+    codes = [each.numbered(numbers) for each in (truth, predicted)]
+    seen = Predictions(len(numbers), np.arange(codes[0].size), codes[0], codes[1])
+    return provenance.digest(list(numbers), seen)
+
+
+def check_index(**columns: object) -> None:
+    """Warn of a pandas object with the first one's index in another order. Position counts."""
+    indexes: list[tuple[str, Any]] = [
+        (name, cast(Any, part).index)
+        for name, given in columns.items()
+        for part in (given.values() if isinstance(given, Mapping) else [given])
+        if hasattr(part, "iloc")
+    ]
+    if not indexes:
+        return
+    (first, index), *others = indexes
+    alike = ((name, x) for name, x in others if (len(x), x.nlevels) == (len(index), index.nlevels))
+    moved = (name for name, x in alike if not x.equals(index) and x.isin(index).all())
+    for name in dict.fromkeys(moved):
+        validation.warn(
+            f"{name} has the index of {first} in another order, but is read by position. To "
+            f"match rows by the index, pass {name}.loc[{first}.index]. If the positions are "
+            f"right, pass {name}.to_numpy()."
+        )

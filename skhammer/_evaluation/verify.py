@@ -1,5 +1,6 @@
 """Check a certificate against a model and its rows, or its predictions, by counting again."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,18 +16,29 @@ from .._certificate.claims import as_label, spell_call
 from .._certificate.evidence import Evidence
 from .._certificate.io import provenance
 from .._certificate.io.storage import raise_if_any
-from .._certificate.record import CertificateRecord, evidence_of, is_target, stored_fields
+from .._certificate.record import (
+    CertificateRecord,
+    evidence_of,
+    first_certificate,
+    is_target,
+    stored_fields,
+)
 from .._certificate.selection import NoSelection, Selection
 from .._certificate.threshold_draw import ThresholdDraw
-from .._data.labels import encode_groups, with_labels
-from .._data.prediction_columns import (
+from .._certificate.transfer import Step, Transfer
+from .._checks.copies import UNCOPIED
+from .._checks.recount import last_bits
+from .._data.columns import (
     LabelColumn,
     PredictionColumns,
     baseline_errs,
+    digest_of_columns,
     read_score_column,
     read_truth,
 )
+from .._data.labels import encode_groups, with_labels
 from .._data.subgroups import Subgroups
+from .._data.tables import count_rows
 from .._fitting.predictions import (
     RESPONSES,
     Response,
@@ -34,7 +46,7 @@ from .._fitting.predictions import (
     check_has_scores,
     threshold_outcomes,
 )
-from .._fitting.wrappers import layers
+from .._fitting.wrappers import layers, through_steps
 from .._metrics import metric_named
 from .._metrics.base import SCORES, CannotCount, Level
 from .._metrics.composite import TRIVIAL
@@ -42,8 +54,6 @@ from .._metrics.counts import UNLABELLED, Counts, Predictions
 from .._metrics.measurements import COPIES, Measurement, is_subgroup_family
 from .._metrics.targets import Confusion
 from .._typing import Label, Labels, Predictor, Rows, SubgroupsLike, Subject, Table
-from .copies import UNCOPIED
-from .other_predictions import last_bits
 
 REMEDY = (
     " The model or the rows are not the certified ones, the rows are in another order, the model "
@@ -330,3 +340,80 @@ def verify_predictions(
         evidence,
         has_extras=any(x is not None for x in (groups, subgroups, baseline, y_score)),
     )
+
+
+def count_step(
+    transfer: Transfer,
+    source: str,
+    truth: LabelColumn,
+    old: LabelColumn,
+    new: LabelColumn,
+    *,
+    drawn: bool = False,
+) -> Step:
+    """Count where two models differ, for each claim that this transfer carries."""
+    numbers = {} if drawn else dict(transfer.classes)
+    n_classes = len(numbers)
+    before, after = old.numbered(numbers), new.numbered(numbers)
+    n_known, labels = len(numbers), truth.numbered(numbers)
+    labels[labels >= n_known] = UNLABELLED  # A label that neither has may be a placeholder.
+    return Step.count(source, labels, before, after, n_classes, drawn=drawn)
+
+
+def predict_column(model: Predictor, X: Table) -> LabelColumn:
+    return LabelColumn.of(call_in_batches(model.predict, indexable(X)[0], np.arange(count_rows(X))))
+
+
+def drawn_member(hammer: object) -> Predictor | None:
+    """Return a refitted search as it was before the refit, or None for any other model."""
+    if (member := getattr(hammer, "_member", None)) is None:
+        return None
+    twin: Any = copy.copy(hammer)
+    twin.estimator_, twin.held_out_, twin._kernel_columns = member
+    return twin
+
+
+def verify_transfer(
+    c: CertificateRecord,
+    transfer: Transfer,
+    model: Predictor | None,
+    X: Table | None,
+    y: ArrayLike | None,
+    source: Any,  # noqa: ANN401
+    unlabeled: Table | None,
+) -> None:
+    """Raise unless the model predicts these rows as it did. Count again what can be counted."""
+    step, facts = transfer.steps[-1], provenance.facts_of(stored_fields(c).details)
+    if model is None or X is None or (step.drawn and y is None):
+        needed = "model, X and y" if step.drawn else "model and X"
+        raise ValueError(f"verify needs the {needed} of this certificate, or no arguments.")
+    if (source if step.drawn else unlabeled) is not None:
+        raise ValueError("verify takes X_unlabeled for a refit, and baseline for another transfer.")
+    check_model("model", model)
+    truth, new = read_truth(X, y, may_be_missing=not step.drawn), predict_column(model, X)
+    if facts.get("digest") != digest_of_columns(truth, new):
+        raise_if_any(["the labels and predictions do not match its digest"], REMEDY)
+    lacking = "without the source as baseline="
+    if step.drawn:
+        *outer, hammer = layers(model)
+        source, lacking = drawn_member(hammer), "without the fitted search and X_unlabeled="
+        if source is not None:
+            verify_model(first_certificate(c), source, through_steps(outer, X), y, None, None, None)
+        if source is None or unlabeled is None:
+            source = None
+        else:
+            X = through_steps(outer, unlabeled)
+            truth = read_truth(unlabeled, None, may_be_missing=True)
+            new = predict_column(hammer, X)
+    if source is None:
+        validation.warn(
+            f"The predictions agree, but verify cannot check where the models differ, {lacking}."
+        )
+        return
+    check_model("baseline", source)
+    again = count_step(
+        transfer, step.source, truth, predict_column(source, X), new, drawn=step.drawn
+    )
+    if again != step:
+        how = " rows, but now on ".join(f"{x.n_differ:,} of {x.n_rows:,}" for x in (step, again))
+        raise_if_any([f"the models differed on {how}, or otherwise"], REMEDY)

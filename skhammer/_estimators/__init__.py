@@ -1,0 +1,1 @@
+"""The estimators, which fit a pool and certify the member that they draw."""
