@@ -1,25 +1,29 @@
 """The file in which `cross_certify` keeps each finished repeat: a heading, then a line for each."""
 
+import hashlib
 import json
 import math
 import os
 from collections.abc import Callable
-from functools import partial
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sklearn.base import clone
+import numpy as np
 
 from .. import _validation as validation
+from .._certificate.io import provenance
 from .._certificate.io.schema import read_count, read_number
-from .._checks.fingerprints import fingerprint, is_same
-from .._checks.released_fingerprints import released_run_fingerprint
+from .._checks.fresh_rows import sample_keys
 from .._data.dataset import Dataset
 from .._evaluation.certificate import Certificate
 from .._typing import Estimator, Params
 
-_KIND, _VERSION = "cross_certify", 1
-_OTHER_FILE = "Pass another checkpoint, or delete this one to start again."
+_KIND = "cross_certify"
+_VERSION = 2  # A heading of version 1 has no settings.
+_NO_EFFECT = ("n_jobs", "verbose", "memory", "random_state")
+_BEFORE_THE_DRAW = ("member_samples", "loss", "delta", "n_choices", "unit", "classes")
+_ANOTHER_RUN = "is of another estimator, data, params, n_repeats or test_size"
 
 
 class Repeat(NamedTuple):
@@ -28,6 +32,46 @@ class Repeat(NamedTuple):
     certificate: Certificate
     test_risk: float
     fit_time: float
+
+
+def _plain_settings(estimator: Estimator, data: Dataset, settings: Params) -> dict[str, str]:
+    """Spell out what is cheap to compare. Running a repeat again checks the rest."""
+    digest = hashlib.sha256()
+    for column in sample_keys(data.X, None), data.codes, data.groups:
+        if column is not None:
+            digest.update(column.astype("<i8").tobytes())
+    plain = {name: str(value) for name, value in settings.items()}
+    run = {"call": str(plain), "data": digest.hexdigest(), "params": str(sorted(data.params[0]))}
+
+    parameters = getattr(estimator, "get_params", dict)()
+    for name, value in parameters.items():
+        if name.endswith(_NO_EFFECT):
+            continue
+        if isinstance(value, str | int | float | np.number) or is_dataclass(value):
+            run[f"estimator__{name}"] = str(value)
+        else:
+            run[f"estimator__{name}"] = type(value).__name__
+    return run
+
+
+def _is_same_repeat(stored: Repeat, again: Repeat) -> bool:
+    """Compare the members' mistakes. Another release may draw or bound otherwise."""
+    old = json.loads(stored.certificate.to_json())
+    new = json.loads(again.certificate.to_json())
+    for name in _BEFORE_THE_DRAW:
+        if old[name] != new[name]:
+            return False
+    if not _are_close(old["member_losses"], new["member_losses"]):
+        return False
+    if old["member"] != new["member"]:
+        return True
+    old_digest = provenance.facts_of(old["details"]).get("digest")
+    new_digest = provenance.facts_of(new["details"]).get("digest")
+    return old_digest in (None, new_digest) and _are_close(stored.test_risk, again.test_risk)
+
+
+def _are_close(old: object, new: object) -> bool:
+    return np.allclose(np.array(old, dtype=float), np.array(new, dtype=float), equal_nan=True)
 
 
 class Checkpoint:
@@ -45,86 +89,100 @@ class Checkpoint:
     ) -> None:
         if not isinstance(path, str | os.PathLike):
             raise validation.invalid("checkpoint", path, "the path of a file, or None")
-        self.path, self.seed = Path(path), seed
+        self.path = Path(path)
+        self.seed = seed
         self.repeats: dict[int, Repeat] = {}
-        rows = data.X, data.codes, data.metrics.classes, data.groups, data.params
-        run = fingerprint([clone(estimator), rows, settings])  # All but the seed.
-        released = partial(released_run_fingerprint, estimator, data, settings)
+        self._torn_bytes = 0  # Of a last line that was cut off as it was written.
+        run = _plain_settings(estimator, data, settings)
         try:
             with self.path.open("a+b") as file:  # A path that cannot be written fails before a fit.
                 file.seek(0)
-                start = file.readline(2**16)
-                self._check_heading(
-                    start, partial(is_same, now=run, released=released), seed_is_fixed
-                )
-                lines = file.readlines()
-                if self._read(lines):
-                    file.truncate(file.tell() - len(lines.pop()))
+                first_line = file.readline(2**24)
+                if first_line:
+                    self._read_heading(first_line, run, seed_is_fixed)
+                    self._read_repeats(file.readlines())
         except OSError as error:
             raise ValueError(
                 f"Cannot use the checkpoint {str(self.path)!r}: {error.strerror}. Pass a file in a "
                 "folder that exists and can be written."
             ) from error
-        if not start:
-            heading = {"kind": _KIND, "version": _VERSION, "run": run, "seed": str(seed)}
-            self._append(json.dumps(heading))
-        elif not [start, *lines][-1].endswith(b"\n"):
-            self._append("")
+        if not first_line:
+            self._append({"kind": _KIND, "version": _VERSION, "seed": str(seed), "settings": run})
+
+    def confirm(self, run_repeat: Callable[[int], Repeat]) -> None:
+        """Run the first stored repeat again, and raise ValueError if it comes out otherwise."""
+        if not self.repeats:
+            return
+        index = min(self.repeats)
+        if not _is_same_repeat(self.repeats[index], run_repeat(index)):
+            raise self._refuse(
+                f"{_ANOTHER_RUN}, or the estimator's fit is not repeatable: repeat {index} was run "
+                "again, and came out otherwise"
+            )
+
+    def add(self, index: int, repeat: Repeat) -> None:
+        """Put a repeat on the disk."""
+        stored = {
+            "repeat": index,
+            "test_risk": "nan" if math.isnan(repeat.test_risk) else repeat.test_risk,
+            "fit_time": repeat.fit_time,
+            "certificate": json.loads(repeat.certificate.to_json()),
+        }
+        self._append(stored)
 
     def _refuse(self, why: str) -> ValueError:
-        return ValueError(f"The checkpoint {str(self.path)!r} {why}. {_OTHER_FILE}")
+        return ValueError(
+            f"The checkpoint {str(self.path)!r} {why}. Pass another checkpoint, or delete this one "
+            "to start again."
+        )
 
-    def _check_heading(
-        self, line: bytes, is_this_run: Callable[[str], bool], seed_is_fixed: bool
-    ) -> None:
+    def _read_heading(self, line: bytes, run: dict[str, str], seed_is_fixed: bool) -> None:
         """Refuse a file of anything else, and take on its seed where the user gave none."""
-        if not line:
-            return
         try:
             heading = json.loads(line.decode("utf-8-sig"))
-            form, stored, seed = (
-                (heading["kind"], heading["version"]),
-                heading["run"],
-                int(heading["seed"]),
-            )
+            is_known = heading["kind"] == _KIND and heading["version"] in (1, _VERSION)
+            seed = int(heading["seed"])
+            settings = dict(heading.get("settings", {}))
         except (ValueError, TypeError, KeyError, RecursionError, OverflowError):
             raise self._refuse("is not a file as cross_certify writes them") from None
-        if form != (_KIND, _VERSION) or seed < 0:
+        if not is_known or seed < 0:
             raise self._refuse("is of another kind, or from a later skhammer")
-        if not is_this_run(str(stored)):
-            raise self._refuse("is of another estimator, data, params, n_repeats or test_size")
+        for name, value in settings.items():
+            if run.get(name, value) != value:  # An upgrade may add or drop a parameter.
+                raise self._refuse(f"{_ANOTHER_RUN}: it differs in {name}")
         if seed_is_fixed and seed != self.seed:
             raise self._refuse(f"is of another random_state, {seed}")
         self.seed = seed
 
-    def _read(self, lines: list[bytes]) -> bool:
-        """Read the repeats, and tell whether the last line was cut off as it was written."""
+    def _read_repeats(self, lines: list[bytes]) -> None:
         for number, line in enumerate(lines, 2):
             if not line.strip():
                 continue
             try:
                 stored = json.loads(line)
-                certificate = Certificate.from_json(json.dumps(stored["certificate"]))
-                figures = (read_number(name, stored[name]) for name in ("test_risk", "fit_time"))
-                repeat = Repeat(certificate, *figures)
+                repeat = Repeat(
+                    Certificate.from_json(json.dumps(stored["certificate"])),
+                    read_number("test_risk", stored["test_risk"]),
+                    read_number("fit_time", stored["fit_time"]),
+                )
                 self.repeats.setdefault(read_count("repeat", stored["repeat"]), repeat)
             except (ValueError, TypeError, KeyError, RecursionError) as error:
-                if not line.endswith(b"\n"):
-                    return True
-                raise ValueError(
-                    f"Line {number} of the checkpoint {str(self.path)!r} cannot be read ({error}). "
-                    "Delete that line, and its repeat will run again."
-                ) from None
-        return False
+                if line.endswith(b"\n"):
+                    raise ValueError(
+                        f"Line {number} of the checkpoint {str(self.path)!r} cannot be read "
+                        f"({error}). Delete that line, and its repeat will run again."
+                    ) from None
+                self._torn_bytes = len(line)
 
-    def _append(self, line: str) -> None:
-        with self.path.open("ab") as file:
-            file.write(f"{line}\n".encode())
+    def _append(self, stored: dict[str, Any]) -> None:
+        """Write a line, after mending the end that an interrupt left."""
+        with self.path.open("a+b") as file:
+            size = file.seek(0, os.SEEK_END) - self._torn_bytes
+            file.truncate(size)
+            self._torn_bytes = 0
+            file.seek(max(size - 1, 0))
+            if file.read(1) not in (b"", b"\n"):
+                file.write(b"\n")
+            file.write(f"{json.dumps(stored)}\n".encode())
             file.flush()
             os.fsync(file.fileno())
-
-    def add(self, index: int, repeat: Repeat) -> None:
-        """Put a repeat on the disk."""
-        risk = "nan" if math.isnan(repeat.test_risk) else repeat.test_risk
-        stored = {"repeat": index, "test_risk": risk, "fit_time": repeat.fit_time}
-        self._append(json.dumps(stored | {"certificate": json.loads(repeat.certificate.to_json())}))
