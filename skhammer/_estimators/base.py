@@ -1,9 +1,10 @@
-"""What the classifiers share: a fit that ends in one draw, and methods that pass on to it."""
+"""What the classifiers share: the steps of a fit, and methods that pass on to the drawn member."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sized
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -49,7 +50,7 @@ from .._fitting.predictions import align, by_name, check_has_scores, predict_row
 from .._fitting.scoring import Scorer
 from .._fitting.wrappers import Hammer, describe_choices, is_pairwise, tags_of, without_autolog
 from .._metrics.base import Input, Metric
-from .._metrics.counts import Predictions
+from .._metrics.counts import Counts, Predictions
 from .._metrics.measurements import COPIES, Measurement, requested_metrics
 from .._stats import tails
 from .._stats.seeds import as_seed
@@ -66,7 +67,7 @@ from .._typing import (
     SubgroupsLike,
     Table,
 )
-from .routing import explaining_lost_params, route, router
+from .routing import explaining_lost_groups, route, router
 
 _LARGE_GRID = 10_000
 _FITTED_PRIVATELY = (
@@ -77,6 +78,17 @@ _FITTED_PRIVATELY = (
     "_row_keys",
     "_model_state",
     "_member",
+)
+# The kinds of input that a hammer accepts if all of its estimators do.
+_INPUT_TAGS = (
+    "one_d_array",
+    "two_d_array",
+    "three_d_array",
+    "sparse",
+    "categorical",
+    "string",
+    "dict",
+    "allow_nan",
 )
 
 
@@ -91,23 +103,87 @@ class FitCall:
     params: Params
     estimators: list[Classifier]
     seed: int
-    unlabeled: Table | None = None
+
+
+def seed_or_splitters(random_state: RandomStateLike, cv: object) -> RandomStateLike:
+    """Fall back on the seed of ``cv``, so that a search which it made repeatable stays so."""
+    if random_state is None:
+        return getattr(cv, "random_state", None)
+    return random_state
+
+
+def list_candidates(
+    call: FitCall, points: Iterable[Params], count_splits: Callable[[Dataset], int]
+) -> list[Candidate]:
+    """List the candidates. Of a large grid, refuse too many members before listing any."""
+    if isinstance(points, Sized):
+        n_points = points.__len__()  # len() overflows on the largest grids.
+        n_candidates = n_points * len(call.estimators)
+        if n_points > 1 and _LARGE_GRID < n_candidates <= validation.MAX_MEMBERS:
+            with warnings.catch_warnings(action="ignore"):  # They come again in `_check_data`.
+                data = Dataset.check(call.X, call.y, call.groups, None, [], [])
+            check_pool_size(n_candidates * count_splits(data))
+    return expand(call.estimators, points)
+
+
+def check_metrics(metrics: object, data: Dataset, candidates: list[Candidate]) -> list[Metric]:
+    """Check the user's ``metrics`` against the data and the candidates, before any fit."""
+    lacking: dict[Input, str] = {"baseline": "a baseline, which only a finished model takes"}
+    if data.subgroups is None:
+        lacking["subgroups"] = "subgroups. Pass them to fit"
+    requested = requested_metrics(metrics, data.unit, lacking)
+    if any(metric.needs_scores for metric in requested):
+        for candidate in candidates:
+            check_has_scores(candidate.template, requested)
+    return requested
+
+
+def draw_member(pool: Pool, data: Dataset, rule: DrawRule, method: str, seed: int) -> PoolDraw:
+    """Draw one member by the leading metric."""
+    counts: list[Counts | None] = []
+    for evaluation in pool.evaluations():
+        counts.append(None if evaluation is None else evaluation.counts[0])
+    scored = ScoredPool.of(data.metrics.lead, method, rule.size_prior, pool.prior, counts)
+    return rule.draw(scored, seed)
+
+
+def _measure(
+    data: Dataset,
+    draw: PoolDraw,
+    checked: PredictionCheck,
+    predictions: Predictions | None,
+    copies: Copies,
+) -> list[Measurement]:
+    """Measure the drawn member on its held-out rows, and on those of them that have no copy."""
+    lead, *others = data.metrics.measure(checked.counts, predictions, draw.log_level)
+    lead = Measurement.of(lead.metric, lead.on, lead.family, draw.pool.method, draw.counts)
+    measurements = [lead, *others]
+    name_is_taken = data.subgroups is not None and UNCOPIED in data.subgroups.names
+    if copies.uncopied and not name_is_taken:
+        metric = data.metrics.overall
+        overall = measurements[data.metrics.every.index(metric)]
+        counts = metric.count(copies.uncopied)
+        method = tails.plain(overall.method)
+        measurements.append(Measurement.of(metric, (UNCOPIED,), COPIES, method, counts))
+    return measurements
 
 
 def _by_position_unless_named(X: Table) -> Table:
     """Hide column names that scikit-learn's own check would refuse. The member may take them."""
     names = list(getattr(X, "column_names", getattr(X, "columns", ())))
-    usable = len(set(names)) == len(names) and all(isinstance(name, str) for name in names)
-    return X if usable else np.empty((0, len(names)))
+    if len(set(names)) == len(names) and all(isinstance(name, str) for name in names):
+        return X
+    return np.empty((0, len(names)))
 
 
 def _member_has(method: str) -> Callable[["BaseHammer"], bool]:
     """Return the check for ``available_if``: on the drawn member, or before that on them all."""
 
     def check(self: "BaseHammer") -> bool:
-        fitted = hasattr(self, "estimator_")
-        members = [self.estimator_] if fitted else peek_estimators(self.estimator)
-        return all(getattr(member, method) is not None for member in members)
+        if hasattr(self, "estimator_"):
+            return getattr(self.estimator_, method) is not None
+        estimators = peek_estimators(self.estimator)
+        return all(getattr(estimator, method) is not None for estimator in estimators)
 
     return check
 
@@ -132,8 +208,6 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
     _upstream: str | None  # The fingerprint of the Pipeline steps that it was fitted behind.
     _row_keys: Keys | None  # Of some rows of the fit, by which a transfer knows them.
     _model_state: str | None  # The fingerprint of `estimator_`, for a transfer too.
-    # After a refit: the drawn member, its held-out rows and its kernel's columns, for ``verify``.
-    _member: tuple[Classifier, Rows, Rows | None]
     _added_attributes: ClassVar[Params] = {"held_out_": None, "_upstream": None, "_row_keys": None}
 
     # Groups that are routed past a hammer would void its bound, so it asks for them by default.
@@ -190,29 +264,31 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
         -------
         self : object
         """
-        return self._fit_or_forget(
-            X, y, groups, subgroups, {"sample_weight": sample_weight, **fit_params}
-        )
+        params = {"sample_weight": sample_weight, **fit_params}
+        with self._fitting(X, y, groups, subgroups, params) as call:
+            self._fit(call)
+        return self
 
-    def _fit_or_forget(
+    @contextmanager
+    def _fitting(
         self,
         X: Table,
         y: ArrayLike,
         groups: ArrayLike | None,
         subgroups: SubgroupsLike,
         params: Params,
-        unlabeled: Table | None = None,
-    ) -> Self:
+    ) -> Iterator[FitCall]:
+        """Start a fit afresh, and leave the estimator unfitted if it fails."""
         self._forget()
+        check_options(self.n_jobs, self.verbose)
+        estimators = list_estimators(self.estimator)
+        seed = as_seed(self._random_state())
         try:
-            check_options(self.n_jobs, self.verbose)
-            estimators, seed = list_estimators(self.estimator), as_seed(self._random_state())
-            with explaining_lost_params(groups, params), without_autolog():
-                self._fit(FitCall(X, y, groups, subgroups, params, estimators, seed, unlabeled))
+            with explaining_lost_groups(groups), without_autolog():
+                yield FitCall(X, y, groups, subgroups, params, estimators, seed)
         except BaseException:
             self._forget()
             raise
-        return self
 
     def _forget(self) -> None:
         """Remove every fitted attribute."""
@@ -220,29 +296,16 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
             if name in _FITTED_PRIVATELY or (name.endswith("_") and not name.startswith("_")):
                 delattr(self, name)
 
-    def _expand(
-        self, call: FitCall, points: Iterable[Params], count_splits: Callable[[Dataset], int]
-    ) -> list[Candidate]:
-        """List the candidates. Of a large grid, refuse too many members before listing any."""
-        size = points.__len__() * len(call.estimators) if isinstance(points, Sized) else 0
-        if _LARGE_GRID < size <= validation.MAX_MEMBERS and len(call.estimators) < size:
-            with warnings.catch_warnings(action="ignore"):  # They come again in `_check_data`.
-                data = Dataset.check(call.X, call.y, call.groups, None, [], [])
-            check_pool_size(size * count_splits(data))
-        return expand(call.estimators, points)
-
     def _check_data(self, call: FitCall, candidates: list[Candidate]) -> Dataset:
         """Check the data for these candidates, and note its columns."""
         scorer = self._routed_scorer(call.estimators)
         params = route(self, call.estimators, call.params, call.groups, scorer)
         frozen = frozen_classifiers(candidates)
         subgroups = Subgroups.check(call.subgroups, count_rows(call.X))
-        data = Dataset.check(call.X, call.y, call.groups, cost_matrix_of(self), params.fit, frozen)
-        data = replace(
-            data.with_score_params(params.score),
-            subgroups=subgroups,
-            inner_groups=indexable(params.inner_groups)[0],
-        )
+        costs = getattr(self, "cost_matrix", None)
+        data = Dataset.check(call.X, call.y, call.groups, costs, params.fit, frozen)
+        data = data.with_score_params(params.score)
+        data = replace(data, subgroups=subgroups, inner_groups=indexable(params.inner_groups)[0])
         if width(data.X) != data.n_rows and all(map(is_pairwise, call.estimators)):
             raise ValueError(
                 f"A precomputed kernel must be a square matrix, but X has {data.n_rows} rows "
@@ -254,141 +317,127 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
         check_index(X=call.X, y=call.y, groups=call.groups, subgroups=call.subgroups)
         return data
 
-    def _requested(
-        self, metrics: object, data: Dataset, candidates: list[Candidate]
-    ) -> list[Metric]:
-        """Check the user's ``metrics`` against the data and the candidates, before any fit."""
-        lacking: dict[Input, str] = {"baseline": "a baseline, which only a finished model takes"}
-        if data.subgroups is None:
-            lacking["subgroups"] = "subgroups. Pass them to fit"
-        requested = requested_metrics(metrics, data.unit, lacking)
-        for candidate in candidates if any(each.needs_scores for each in requested) else ():
-            check_has_scores(candidate.template, requested)
-        return requested
-
-    def _draw(
-        self,
-        pool: Pool,
-        data: Dataset,
-        rule: DrawRule,
-        method: str,
-        seed: int,
-        details: Mapping[str, Json] | None = None,
+    def _certify(
+        self, pool: Pool, data: Dataset, draw: PoolDraw, details: Mapping[str, Json]
     ) -> None:
-        """Draw one member by the leading metric, and certify it."""
-        pool.report_failures()
-        counts = [each.counts[0] if each else None for each in pool.evaluations()]
-        scored = ScoredPool.of(data.metrics.lead, method, rule.size_prior, pool.prior, counts)
-        draw = rule.draw(scored, seed)
+        """Take on the drawn member, check it, measure it and issue its certificate."""
         checked = self._adopt(pool, data, draw)
         copies = self._find_copies(pool, data, draw, checked.predictions)
         if checked.is_recount:
             draw = draw.recounted(checked.counts[0])
-        data, seen, doubts = self._add_scores(data, checked.predictions)
-        lead, *others = data.metrics.measure(checked.counts, seen, draw.log_level)
-        measurements = [
-            Measurement.of(lead.metric, lead.on, lead.family, method, draw.counts),
-            *others,
-        ]
-        # A subgroup of the user's own comes before the uncopied rows, should it have their name.
-        if copies.uncopied and UNCOPIED not in (data.subgroups.names if data.subgroups else ()):
-            overall = next(each for each in measurements if each.metric == data.metrics.overall)
-            rest, how = overall.metric.count(copies.uncopied), tails.plain(overall.method)
-            measurements.append(Measurement.of(overall.metric, (UNCOPIED,), COPIES, how, rest))
+        data, predictions, doubts = self._add_scores(data, checked.predictions)
+        measurements = _measure(data, draw, checked, predictions, copies)
         caveats = [*checked.caveats, *copies.caveats, *doubts]
-        self._certify(pool, data, draw, measurements, seen, caveats, details or {})
-
-    def _add_scores(
-        self, data: Dataset, seen: Predictions | None
-    ) -> tuple[Dataset, Predictions | None, list[Caveat]]:
-        """Read the drawn member's scores, if a metric needs them."""
-        if seen is None:
-            return data, None, []
-        metrics, seen, caveats = add_scores(self, data, seen, raises=False)
-        return replace(data, metrics=metrics), seen, caveats
+        self._issue(pool, data, draw, measurements, predictions, caveats, details)
 
     def _adopt(self, pool: Pool, data: Dataset, draw: PoolDraw) -> PredictionCheck:
         """Take on the drawn member. Check that `predict` does what was measured."""
         drawn = pool.outcomes[draw.member]
         assert isinstance(drawn, Fitted)
-        _, held_out = pool.masks(draw.member) or (None, np.ones(data.n_rows, dtype=bool))
-        self.held_out_ = np.flatnonzero(held_out).astype(np.int32)
-        self.classes_, self.estimator_ = data.classes, pool.model(draw.member)
+        masks = pool.masks(draw.member)
+        if masks is None:
+            self.held_out_ = np.arange(data.n_rows, dtype=np.int32)
+        else:
+            self.held_out_ = np.flatnonzero(masks[1]).astype(np.int32)
+        self.classes_ = data.classes
+        self.estimator_ = pool.model(draw.member)
         self._kernel_columns = drawn.columns
         if drawn.columns is not None:
             self.n_features_in_ = data.n_rows
         elif not hasattr(data.X, "shape") and hasattr(self.estimator_, "n_features_in_"):
             self.n_features_in_ = self.estimator_.n_features_in_  # Only it can read a list.
+
         checked = check_predictions(self, data, self.held_out_, drawn.evaluation.counts)
-        own: list[Caveat] = []
-        if (seen := checked.predictions) is not None and pool.candidate(draw.member).frozen:
+        caveats: list[Caveat] = []
+        if checked.predictions is not None and pool.candidate(draw.member).frozen:
             predicted = np.zeros_like(data.codes)  # Only rows that both hold out can show a match.
-            predicted[seen.rows] = seen.predicted
-            both = data.classes[data.codes], data.classes[predicted]
-            own += check_own_rows(self.estimator_, "frozen model", *both)
-        own = own or list(
-            check_fitted_rows("member", self.estimator_, data.X, self.held_out_, only_frozen=True)
-        )
-        return replace(checked, caveats=(*checked.caveats, *own))
+            predicted[checked.predictions.rows] = checked.predictions.predicted
+            labels = data.classes[data.codes]
+            caveats += check_own_rows(
+                self.estimator_, "frozen model", labels, data.classes[predicted]
+            )
+        if not caveats:
+            caveats += check_fitted_rows(
+                "member", self.estimator_, data.X, self.held_out_, only_frozen=True
+            )
+        return replace(checked, caveats=(*checked.caveats, *caveats))
+
+    def _add_scores(
+        self, data: Dataset, predictions: Predictions | None
+    ) -> tuple[Dataset, Predictions | None, list[Caveat]]:
+        """Read the drawn member's scores, if a metric needs them."""
+        if predictions is None:
+            return data, None, []
+        metrics, predictions, caveats = add_scores(self, data, predictions, raises=False)
+        return replace(data, metrics=metrics), predictions, caveats
 
     def _find_copies(
         self,
         pool: Pool,
         data: Dataset,
         draw: PoolDraw,
-        seen: Predictions | None,
+        predictions: Predictions | None,
         answered: Bools | None = None,
     ) -> Copies:
         """Look for copies, and let that check fit the drawn member again."""
+        if predictions is None:
+            return Copies()
         masks = pool.masks(draw.member)
-        if seen is None or masks is None:
-            return Copies() if seen is None else find_copies(data, seen, answered=answered)
+        if masks is None:
+            return find_copies(data, predictions, answered=answered)
+        refit = partial(self._predict_after_refit, pool, data, draw.member, predictions.rows)
+        return find_copies(data, predictions, masks[0], refit, answered)
 
-        def refit(train: Rows) -> Predictions | None:
-            twin = object.__new__(type(self))  # It has the same threshold, if there is one.
-            with suppress(Exception), warnings.catch_warnings(action="ignore"):
-                model, columns = pool.refit(draw.member, data, train)
-                twin.__dict__.update(vars(self), estimator_=model, _kernel_columns=columns)
-                return predict_rows(twin, data, seen.rows)
+    def _predict_after_refit(
+        self, pool: Pool, data: Dataset, member: int, rows: Rows, train: Rows
+    ) -> Predictions | None:
+        """Predict `rows` as if the member had been fitted on `train`. None if that fails."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))  # It has the same threshold, if there is one.
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                twin.estimator_, twin._kernel_columns = pool.refit(member, data, train)
+                return predict_rows(twin, data, rows)
+        except Exception:
             return None
 
-        return find_copies(data, seen, masks[0], refit, answered)
-
-    def _certify(
+    def _issue(
         self,
         pool: Pool,
         data: Dataset,
         draw: PoolDraw,
         measurements: list[Measurement],
-        seen: Predictions | None,
+        predictions: Predictions | None,
         caveats: list[Caveat],
         details: Mapping[str, Json],
     ) -> None:
         """Add the subgroups and what surrounds the fit, and issue the certificate."""
-        if parts := data.subgroups:
-            measurements += data.metrics.measure_subgroups(
-                parts.names, parts.columns, seen, has_threshold=draw.has_threshold
-            )
-        candidate = pool.candidate(draw.member)
         around = check_surroundings(
             self, data.X, has_groups=data.groups is not None, has_threshold=draw.has_threshold
         )
-        self._upstream, self._row_keys = steps_fingerprint(around.steps), sample_keys(data.X)
+        self._upstream = steps_fingerprint(around.steps)
+        self._row_keys = sample_keys(data.X)
         self._model_state = model_fingerprint(self.estimator_)
-        caveats += [
-            *(pool.splits.caveats() if pool.splits else ()),
-            *check_inner_splits(pool.candidates, data),
-            *cloned_model(candidate),
-            *shared_study(pool.candidates),
-            *(replace(each, warns=False) for each in few_groups(data)),  # It warned before the fit.
-            *around.caveats,
-        ]
-        self.certificate_ = conclude(
-            Evidence(draw, measurements, data.unit),
-            candidate.describe() + describe_choices(self.estimator_),
-            caveats,
-            {**details, **provenance.of_predictions(data.metrics, seen)},
-        )
+
+        candidate = pool.candidate(draw.member)
+        if pool.splits is not None:
+            caveats += pool.splits.caveats()
+        caveats += check_inner_splits(pool.candidates, data)
+        caveats += cloned_model(candidate)
+        caveats += shared_study(pool.candidates)
+        for caveat in few_groups(data):
+            caveats.append(replace(caveat, warns=False))  # It warned before the fit.
+        caveats += around.caveats
+
+        subgroups = data.subgroups
+        if subgroups is not None:
+            measurements += data.metrics.measure_subgroups(
+                subgroups.names, subgroups.columns, predictions, has_threshold=draw.has_threshold
+            )
+        evidence = Evidence(draw, measurements, data.unit)
+        description = candidate.describe() + describe_choices(self.estimator_)
+        details = {**details, **provenance.of_predictions(data.metrics, predictions)}
+        self.certificate_ = conclude(evidence, description, caveats, details)
         self.pool_results_ = pool_results(pool, draw.pool, self.certificate_)
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -411,17 +460,17 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
             check_is_fitted(self)
         if self._kernel_columns is not None and not hasattr(X, "shape"):
             X = np.asarray(X)
-        if len(getattr(X, "shape", ())) == 2:
-            if not self._same_columns(cast(Shaped, X)):
-                names: Any = getattr(self, "feature_names_in_", None)
-                named = names is not None and self._kernel_columns is None
-                if named and (frame := by_name(self.estimator_, X, list(names))) is not None:
+        if len(getattr(X, "shape", ())) != 2:
+            return X
+        if not self._same_columns(cast(Shaped, X)):
+            names: Any = getattr(self, "feature_names_in_", None)
+            if names is not None and self._kernel_columns is None:
+                frame = by_name(self.estimator_, X, list(names))
+                if frame is not None:
                     return frame
-                validate_data(
-                    self, _by_position_unless_named(X), reset=False, skip_check_array=True
-                )
-            if self._kernel_columns is not None:
-                X = take_columns(X, self._kernel_columns)
+            validate_data(self, _by_position_unless_named(X), reset=False, skip_check_array=True)
+        if self._kernel_columns is not None:
+            return take_columns(X, self._kernel_columns)
         return X
 
     def _call_member(self, method: str, X: Table) -> Any:
@@ -478,28 +527,22 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         estimators = peek_estimators(self.estimator)
-        inner = [found for each in estimators if (found := tags_of(each)) is not None]
-        if not inner:
+        members_tags = list(filter(None, map(tags_of, estimators)))
+        if not members_tags:
             return tags
-        accepted = ("one_d_array", "two_d_array", "three_d_array", "sparse", "categorical")
-        for name in (*accepted, "string", "dict", "allow_nan"):
-            setattr(tags.input_tags, name, all(getattr(each.input_tags, name) for each in inner))
-        tags.input_tags.positive_only = any(each.input_tags.positive_only for each in inner)
         tags.input_tags.pairwise = all(map(is_pairwise, estimators))
-        tags.non_deterministic = any(each.non_deterministic for each in inner)
-        tags.no_validation = any(each.no_validation for each in inner)
-        classifiers = [each.classifier_tags for each in inner if each.classifier_tags]
-        tags.classifier_tags.poor_score = any(each.poor_score for each in classifiers)
-        tags.classifier_tags.multi_class = all(each.multi_class for each in classifiers)
+        for name in _INPUT_TAGS:
+            accepted = all(getattr(inner.input_tags, name) for inner in members_tags)
+            setattr(tags.input_tags, name, accepted)
+        for inner in members_tags:
+            if inner.input_tags.positive_only:
+                tags.input_tags.positive_only = True
+            if inner.non_deterministic:
+                tags.non_deterministic = True
+            if inner.no_validation:
+                tags.no_validation = True
+            if inner.classifier_tags and inner.classifier_tags.poor_score:
+                tags.classifier_tags.poor_score = True
+            if inner.classifier_tags and not inner.classifier_tags.multi_class:
+                tags.classifier_tags.multi_class = False
         return tags
-
-
-def seed_or_splitters(hammer: BaseHammer) -> RandomStateLike:
-    """Fall back on the seed of ``cv``, so that a search which it made repeatable stays so."""
-    fallback = getattr(getattr(hammer, "cv", None), "random_state", None)
-    return fallback if hammer.random_state is None else hammer.random_state
-
-
-def cost_matrix_of(hammer: BaseHammer) -> ArrayLike | None:
-    """Return the user's costs. The estimators that prove a target take none."""
-    return getattr(hammer, "cost_matrix", None)

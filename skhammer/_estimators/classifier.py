@@ -13,7 +13,7 @@ from .._fitting.schedules import product_schedule
 from .._stats.gaffke import GAFFKE
 from .._stats.size_priors import SizePriorLike
 from .._typing import ClassifiersLike, GridLike, PosteriorLike, RandomStateLike, SplitsLike
-from .base import BaseHammer, FitCall
+from .base import BaseHammer, FitCall, draw_member, list_candidates
 
 
 class HammerClassifier(BaseHammer):
@@ -146,17 +146,27 @@ class HammerClassifier(BaseHammer):
         action = validation.check_option("error_action", self.error_action, ("warn", "raise"))
         if not isinstance(self.keep_pool, bool | np.bool_):
             raise validation.invalid("keep_pool", self.keep_pool, "True or False")
-        cv, points = listed_pairs(self.cv), grid_points(self.param_grid, call.seed)
-        candidates = self._expand(call, points, lambda data: Splits(cv, data, call.seed).count)
+        cv = listed_pairs(self.cv)
+        points = grid_points(self.param_grid, call.seed)
+        candidates = list_candidates(call, points, lambda data: Splits(cv, data, call.seed).count)
         weights = validation.check_weights("prior", self.prior, len(candidates), "candidate")
         data = self._check_data(call, candidates)
         method = data.metrics.lead.choose_method(self.method, data.unit)
         rule.size_prior._check_method(method)
         data = data.asking([], None, by_gaffke=self.method == GAFFKE)
-        splits = None if all(each.frozen for each in candidates) else Splits(cv, data, call.seed)
+
+        splits = None
+        if not all(candidate.frozen for candidate in candidates):
+            splits = Splits(cv, data, call.seed)
         schedule = product_schedule(candidates, weights, splits, call.seed)
-        members = range(schedule.prior.size)
-        with open_models(data, on_disk=not self.keep_pool and len(members) > 1) as models:
+        n_members = schedule.prior.size
+
+        with open_models(data, on_disk=not self.keep_pool and n_members > 1) as models:
             pool = Pool(candidates, schedule, Tuner(raises=action == "raise"), models)
-            self._draw(pool.fit(data, self.n_jobs, self.verbose), data, rule, method, call.seed)
-        self.estimators_ = list(map(pool.model, members)) if self.keep_pool else None
+            pool.fit(data, self.n_jobs, self.verbose)
+            pool.report_failures()
+            draw = draw_member(pool, data, rule, method, call.seed)
+            self._certify(pool, data, draw, {})
+        self.estimators_ = None
+        if self.keep_pool:
+            self.estimators_ = [pool.model(member) for member in range(n_members)]

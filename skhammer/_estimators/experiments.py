@@ -1,12 +1,13 @@
 """Repeat a certified fit over seeds, beside rows that it never sees."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.exceptions import FitFailedWarning
 from sklearn.frozen import FrozenEstimator
@@ -16,7 +17,7 @@ from sklearn.pipeline import Pipeline
 from .. import _validation as validation
 from .._certificate.claims import as_label
 from .._certificate.io import provenance
-from .._certificate.record import is_target, stored_fields
+from .._certificate.record import stored_fields
 from .._certificate.selection import DrawRule
 from .._data.columns import check_index
 from .._data.dataset import Dataset
@@ -27,160 +28,40 @@ from .._evaluation.nesting import find_hammer, get_certificate
 from .._fitting.candidates import Candidate, expand
 from .._fitting.jobs import Evaluation, Failure, Job, evaluate_lead, run_job
 from .._fitting.models import Models
-from .._fitting.parallel import check_options, start_workers
+from .._fitting.parallel import Workers, check_options, start_workers
 from .._fitting.pool import Pool, Tuner
 from .._fitting.predictions import predict_rows, threshold_outcomes
 from .._fitting.schedules import product_schedule
 from .._fitting.wrappers import layers
 from .._metrics import metric_named
+from .._metrics.base import Metric
 from .._metrics.counts import Counts
 from .._metrics.targets import Confusion
 from .._stats.seeds import Stream, as_seed, integer_seeds
 from .._typing import (
     Classifier,
     Columns,
-    Estimator,
-    Label,
     Params,
     RandomStateLike,
     Rows,
     SubgroupsLike,
     Table,
 )
-from .base import BaseHammer, FitCall, cost_matrix_of
+from .base import BaseHammer, FitCall, check_metrics, draw_member
 from .checkpoint import Checkpoint, Repeat
+from .targets import TargetClassifier
 
-_FIELDS = ("bound", "average_bound", "sharp_average_bound", "empirical_risk", "n_samples")
-
-
-def _groups_keyword(nest: list[Estimator]) -> str:
-    """Return the fit parameter by which groups reach the hammer."""
-    if get_config()["enable_metadata_routing"]:
-        return "groups"
-    names = [layer.steps[-1][0] for layer in nest[:-1] if isinstance(layer, Pipeline)]
-    if len(names) < len(nest) - 1:
-        raise ValueError(
-            "groups cannot reach a hammer estimator through a search. Call "
-            "sklearn.set_config(enable_metadata_routing=True) first, or use HammerGridSearchCV."
-        )
-    return "__".join([*names, "groups"])
-
-
-class _Reseeded(Candidate):
-    """A nest whose hammer gets the repeat's seed, even if it has one of its own."""
-
-    def build(self, seed: int) -> Classifier:
-        model = super().build(seed)
-        *_, hammer = layers(model, fitted=False)
-        hammer.set_params(random_state=seed)
-        return model
-
-
-def _evaluate_as_certified(
-    model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None
-) -> Evaluation:
-    """Count the metric that the model's certificate leads with, which only a fitted one knows."""
-    _, hammer = find_hammer(model)
-    claim, classes = hammer.certificate_.claims[0], np.union1d(data.classes, hammer.classes_)
-    data = replace(data, classes=classes, codes=encode(data.classes, classes)[data.codes])
-    metric = metric_named(claim.risk).with_settings(
-        {"cost_matrix": cost_matrix_of(hammer)}, classes
-    )
-    if not is_target(hammer.certificate_):
-        details = stored_fields(hammer.certificate_).details
-        label = claim.on if metric.per_class else details.get(provenance.POSITIVE)
-        labels = list(map(as_label, classes.tolist()))
-        given = (x for name, x in data.params[0].items() if name.split("__")[-1] == "subgroups")
-        parts = Subgroups.check(cast(SubgroupsLike, next(given, None)), data.n_rows)
-        position = None if label is None else labels.index(cast(Label, label))
-        metric = metric.given(position, parts.columns if parts else ())
-        data = replace(data, metrics=replace(data.metrics, requested=(metric,)))
-        loss = metric.observed_loss(evaluate_lead(model, data, rows, columns).counts[0])
-        return Evaluation([Counts.of(loss.item(), 1)])
-    positive = vars(hammer)["_fitted_for"][2]
-    if positive is not None:
-        positive = int(encode(hammer.classes_, classes)[positive])
-    seen = predict_rows(model, data, rows, columns)
-    confusion = Confusion.of(*threshold_outcomes(model, data.X, seen, positive, columns))
-    return Evaluation([confusion.counts(metric)])
-
-
-def _repeat(job: Job, data: Dataset) -> Repeat | Failure:
-    """Run one repeat, and leave its model behind."""
-    try:
-        (outcome,) = run_job(job, data)
-        if isinstance(outcome, Failure):
-            return outcome
-        assert outcome.model is not None
-        certificate = get_certificate(outcome.model)
-    except Exception as error:
-        return Failure.of(error, 0.0, was_fitted=True)
-    return Repeat(certificate, outcome.evaluation.counts[0].mean, outcome.fit_time)
-
-
-def _gather(
-    outcomes: Iterable[tuple[int, Repeat | Failure]], file: Checkpoint | None, n_repeats: int
-) -> list[Repeat | None]:
-    """Collect the repeats as they finish. No failure loses any, not even a worker's death."""
-    done, failures = dict(file.repeats if file else {}), []
-    try:
-        for index, outcome in outcomes:
-            if isinstance(outcome, Failure):
-                failures.append((index, outcome))
-                continue
-            done[index] = outcome
-            if file:
-                file.add(index, outcome)
-    except Exception as error:
-        if not done:
-            raise
-        failures.append((n_repeats, Failure.of(error, 0.0, was_fitted=False)))
-    if failures:
-        first = min(failures, key=lambda pair: pair[0])[1]
-        if not done:
-            first.error.add_note(f"Every repeat failed, the first with:\n{first.frames}")
-            raise first.error
-        missing = [i for i in range(n_repeats) if i not in done]
-        validation.warn(
-            f"{len(missing)} of {n_repeats} repeats failed or could not run, and have no "
-            f"certificate: {validation.brief(missing)}. The first error was:\n{first.frames}",
-            FitFailedWarning,
-        )
-    return [done.get(i) for i in range(n_repeats)]
-
-
-def _as_columns(repeats: list[Repeat | None]) -> Columns:
-    """Lay out the repeats, with a row for each one that failed too."""
-    certificates = [each and each.certificate for each in repeats]
-
-    def column(rows: Sequence[object], name: str) -> NDArray[Any]:
-        missing = {"n_samples": 0, "guaranteed": False}.get(name, np.nan)
-        return np.array([getattr(row, name, missing) for row in rows])
-
-    return {
-        **{name: column(certificates, name) for name in _FIELDS},
-        "test_risk": column(repeats, "test_risk"),
-        "guaranteed": column(certificates, "guaranteed"),
-        "fit_time": column(repeats, "fit_time"),
-        "certificate": certificates,
-    }
-
-
-def _as_hammer(estimator: Classifier, options: dict[str, Any]) -> Classifier:
-    """Return a nest that ends in a hammer estimator: the user's, or a holdout for a plain one."""
-    nest = layers(estimator, fitted=False)
-    can_fit = hasattr(estimator, "fit") and hasattr(nest[-1], "predict")
-    if not can_fit or any(isinstance(x, FrozenEstimator) for x in nest):
-        wanted = "a hammer estimator or a plain classifier, and not frozen"
-        raise validation.invalid("estimator", estimator, wanted)
-    if not isinstance(nest[-1], BaseHammer):
-        return Holdout(estimator, **options)
-    for name in options:
-        raise ValueError(
-            f"{name} is for a plain classifier, and {type(nest[-1]).__name__} has its own "
-            "parameters. Set it there."
-        )
-    return estimator
+# The columns of the results, each with what a repeat that failed gets there.
+_IF_FAILED = {
+    "bound": np.nan,
+    "average_bound": np.nan,
+    "sharp_average_bound": np.nan,
+    "empirical_risk": np.nan,
+    "n_samples": 0,
+    "test_risk": np.nan,
+    "guaranteed": False,
+    "fit_time": np.nan,
+}
 
 
 def cross_certify(
@@ -237,8 +118,9 @@ def cross_certify(
     params : dict, default=None
         Passed to ``fit``, and sliced where they have one entry per row.
     checkpoint : path, default=None
-        A file to which each repeat is added as it finishes. The same call then runs only those
-        that are missing. A file from another call is refused, and left as it is.
+        A file to which each repeat is added as it finishes. The same call then runs those that
+        are missing, after one stored repeat to confirm the file. A file from another call is
+        refused, and left as it is.
     n_jobs : int, default=None
         The number of repeats to run at once.
     verbose : int, default=0
@@ -272,44 +154,227 @@ def cross_certify(
         "delta": delta,
     }
     options = {name: value for name, value in options.items() if value is not None}
-    given, estimator = estimator, _as_hammer(estimator, options)
-    nest = layers(estimator, fitted=False)
+    model = _as_hammer(estimator, options)
     n_repeats = validation.check_integer("n_repeats", n_repeats, 1)
     validation.check_limit("repeats", n_repeats, validation.MAX_MEMBERS, "Use fewer.")
-    cv = ShuffleSplit(n_repeats, test_size=validation.check_share("test_size", test_size))
+    test_size = validation.check_share("test_size", test_size)
     check_options(n_jobs, verbose)
-    params = dict(params or {})
-    if any(name.split("__")[-1] == "groups" for name in params):
-        raise ValueError(
-            "params holds groups. Pass groups=..., so that the test split has them too."
-        )
-    if groups is not None:
-        params[_groups_keyword(nest)] = groups
-    data = Dataset.check(X, y, groups, None, [params], [])
+    data = Dataset.check(X, y, groups, None, [_fit_params(model, params, groups)], [])
     check_index(X=X, y=y, groups=groups)
-    seed, file = as_seed(random_state), None
+
+    seed = as_seed(random_state)
+    file = None
+    to_do = set(range(n_repeats))
+    n_runs = n_repeats
     if checkpoint is not None:
-        settings = {"n_repeats": n_repeats, "test_size": cv.test_size, **options}
+        settings = {"n_repeats": n_repeats, "test_size": test_size, **options}
         file = Checkpoint(
-            checkpoint, given, data, settings, seed, seed_is_fixed=random_state is not None
+            checkpoint, estimator, data, settings, seed, seed_is_fixed=random_state is not None
         )
         seed = file.seed
-    splits = Splits(cv, data, seed)
-    seeds, candidate = integer_seeds(seed, Stream.REPEATS, n_repeats), _Reseeded(estimator, {})
-    to_do = set(range(n_repeats)).difference(file.repeats if file else ())
-    jobs = (
-        (i, Job(f"repeat {i}", candidate, seeds[i], train, [(test, _evaluate_as_certified)]))
-        for i, (train, test) in enumerate(splits)
-        if i in to_do
-    )
-    with start_workers(data, n_jobs, verbose, len(to_do)) as workers:
-        return _as_columns(_gather(workers.map(_repeat, jobs), file, n_repeats))
+        to_do -= file.repeats.keys()
+        if file.repeats:
+            n_runs = len(to_do) + 1  # One runs again, to confirm the file.
+
+    splits = Splits(ShuffleSplit(n_repeats, test_size=test_size), data, seed)
+    with start_workers(data, n_jobs, verbose, n_runs) as workers:
+        if file is not None:
+            file.confirm(partial(_run_again, workers, model, splits, seed))
+        outcomes = workers.map(_repeat, _jobs(model, splits, seed, to_do))
+        repeats = _gather(outcomes, file, n_repeats)
+    return _as_columns(repeats)
+
+
+def _as_hammer(estimator: Classifier, options: dict[str, Any]) -> Classifier:
+    """Return a nest that ends in a hammer estimator: the user's, or a holdout for a plain one."""
+    nest = layers(estimator, fitted=False)
+    can_fit = hasattr(estimator, "fit") and hasattr(nest[-1], "predict")
+    if not can_fit or any(isinstance(layer, FrozenEstimator) for layer in nest):
+        wanted = "a hammer estimator or a plain classifier, and not frozen"
+        raise validation.invalid("estimator", estimator, wanted)
+    if not isinstance(nest[-1], BaseHammer):
+        return Holdout(estimator, **options)
+    if options:
+        raise ValueError(
+            f"{next(iter(options))} is for a plain classifier, and {type(nest[-1]).__name__} has "
+            "its own parameters. Set it there."
+        )
+    return estimator
+
+
+def _fit_params(model: Classifier, params: Params | None, groups: ArrayLike | None) -> Params:
+    """Return the parameters of each repeat's fit, with the groups addressed to the hammer."""
+    params = {} if params is None else dict(params)
+    for name in params:
+        if name.split("__")[-1] == "groups":
+            raise ValueError(
+                "params holds groups. Pass groups=..., so that the test split has them too."
+            )
+    if groups is None:
+        return params
+    prefix = ""
+    if not get_config()["enable_metadata_routing"]:
+        for layer in layers(model, fitted=False)[:-1]:
+            if not isinstance(layer, Pipeline):
+                raise ValueError(
+                    "groups cannot reach a hammer estimator through a search. Call "
+                    "sklearn.set_config(enable_metadata_routing=True) first, or use "
+                    "HammerGridSearchCV."
+                )
+            prefix += f"{layer.steps[-1][0]}__"
+    return {**params, f"{prefix}groups": groups}
+
+
+class _Reseeded(Candidate):
+    """A nest whose hammer gets the repeat's seed, even if it has one of its own."""
+
+    def build(self, seed: int) -> Classifier:
+        model = super().build(seed)
+        *_, hammer = layers(model, fitted=False)
+        hammer.set_params(random_state=seed)
+        return model
+
+
+def _jobs(
+    model: Classifier, splits: Splits, seed: int, wanted: set[int]
+) -> Iterator[tuple[int, Job]]:
+    """Yield the job of each repeat that is wanted, with its number."""
+    candidate = _Reseeded(model, {})
+    seeds = integer_seeds(seed, Stream.REPEATS, splits.count)
+    for number, (train, test) in enumerate(splits):
+        if number in wanted:
+            tests = [(test, _evaluate_as_certified)]
+            yield number, Job(f"repeat {number}", candidate, seeds[number], train, tests)
+
+
+def _repeat(job: Job, data: Dataset) -> Repeat | Failure:
+    """Run one repeat, and leave its model behind."""
+    try:
+        (outcome,) = run_job(job, data)
+        if isinstance(outcome, Failure):
+            return outcome
+        assert outcome.model is not None
+        certificate = get_certificate(outcome.model)
+    except Exception as error:
+        return Failure.of(error, 0.0, was_fitted=True)
+    return Repeat(certificate, outcome.evaluation.counts[0].mean, outcome.fit_time)
+
+
+def _run_again(
+    workers: Workers, model: Classifier, splits: Splits, seed: int, number: int
+) -> Repeat:
+    """Run a repeat that a checkpoint holds."""
+    if number >= splits.count:
+        raise ValueError(
+            f"The checkpoint holds repeat {number}, so it is of another n_repeats than "
+            f"{splits.count}. Pass another checkpoint, or delete this one to start again."
+        )
+    outcomes = dict(workers.map(_repeat, _jobs(model, splits, seed, {number})))
+    outcome = outcomes[number]
+    if isinstance(outcome, Failure):
+        outcome.error.add_note(
+            f"Repeat {number} was run again to confirm the checkpoint, which is left as it is, "
+            f"and failed with:\n{outcome.frames}"
+        )
+        raise outcome.error
+    return outcome
+
+
+def _evaluate_as_certified(
+    model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None
+) -> Evaluation:
+    """Count the metric that the model's certificate leads with, which only a fitted one knows."""
+    hammer = cast(BaseHammer, find_hammer(model)[1])
+    classes = np.union1d(data.classes, hammer.classes_)
+    data = replace(data, classes=classes, codes=encode(data.classes, classes)[data.codes])
+    metric = _leading_metric(hammer, data)
+    if isinstance(hammer, TargetClassifier):
+        positive = hammer._fitted_for[2]
+        if positive is not None:
+            positive = int(encode(hammer.classes_, classes)[positive])
+        predictions = predict_rows(model, data, rows, columns)
+        outcomes = threshold_outcomes(model, data.X, predictions, positive, columns)
+        return Evaluation([Confusion.of(*outcomes).counts(metric)])
+    data = replace(data, metrics=replace(data.metrics, requested=(metric,)))
+    counts = evaluate_lead(model, data, rows, columns).counts[0]
+    return Evaluation([Counts.of(metric.observed_loss(counts).item(), 1)])
+
+
+def _leading_metric(hammer: BaseHammer, data: Dataset) -> Metric:
+    """Return the metric of a fitted hammer's first claim, for the classes and subgroups here."""
+    claim = hammer.certificate_.claims[0]
+    settings = {"cost_matrix": getattr(hammer, "cost_matrix", None)}
+    metric = metric_named(claim.risk).with_settings(settings, data.classes)
+    if isinstance(hammer, TargetClassifier):
+        return metric
+    if metric.per_class:
+        label = claim.on
+    else:
+        label = stored_fields(hammer.certificate_).details.get(provenance.POSITIVE)
+    position = None
+    if label is not None:
+        position = list(map(as_label, data.classes.tolist())).index(label)
+    for name, value in data.params[0].items():
+        if name.split("__")[-1] == "subgroups":
+            subgroups = Subgroups.check(cast(SubgroupsLike, value), data.n_rows)
+            if subgroups is not None:
+                return metric.given(position, subgroups.columns)
+    return metric.given(position, ())
+
+
+def _gather(
+    outcomes: Iterable[tuple[int, Repeat | Failure]], file: Checkpoint | None, n_repeats: int
+) -> list[Repeat | None]:
+    """Collect the repeats as they finish. No failure loses any, not even a worker's death."""
+    done: dict[int, Repeat] = {}
+    failures: dict[int, Failure] = {}
+    if file is not None:
+        done.update(file.repeats)
+    try:
+        for number, outcome in outcomes:
+            if isinstance(outcome, Failure):
+                failures[number] = outcome
+                continue
+            done[number] = outcome
+            if file is not None:
+                file.add(number, outcome)
+    except Exception as error:
+        if not done:
+            raise
+        failures[n_repeats] = Failure.of(error, 0.0, was_fitted=False)
+    if failures:
+        first = failures[min(failures)]
+        if not done:
+            first.error.add_note(f"Every repeat failed, the first with:\n{first.frames}")
+            raise first.error
+        missing = sorted(set(range(n_repeats)) - done.keys())
+        validation.warn(
+            f"{len(missing)} of {n_repeats} repeats failed or could not run, and have no "
+            f"certificate: {validation.brief(missing)}. The first error was:\n{first.frames}",
+            FitFailedWarning,
+        )
+    return [done.get(number) for number in range(n_repeats)]
+
+
+def _as_columns(repeats: list[Repeat | None]) -> Columns:
+    """Lay out the repeats, with a row for each one that failed too."""
+    certificates = [None if repeat is None else repeat.certificate for repeat in repeats]
+    columns: Columns = {}
+    for name, if_failed in _IF_FAILED.items():
+        rows = repeats if name in Repeat._fields else certificates
+        values = []
+        for row in rows:
+            values.append(if_failed if row is None else getattr(row, name))
+        columns[name] = np.array(values)
+    columns["certificate"] = certificates
+    return columns
 
 
 class Holdout(BaseHammer):
     """A pool of one member, whose level is delta itself. It is never stored."""
 
-    n_jobs, verbose = None, 0
+    n_jobs = None
+    verbose = 0
 
     def __init__(
         self,
@@ -333,10 +398,13 @@ class Holdout(BaseHammer):
         share = validation.check_share("holdout_size", self.holdout_size)
         candidates = expand(call.estimators, [{}])
         data = self._check_data(call, candidates)
-        requested = self._requested(self.metrics, data, candidates)
+        requested = check_metrics(self.metrics, data, candidates)
         data = data.asking(requested, self.pos_label, by_gaffke=True)
-        schedule = product_schedule(
-            candidates, np.ones(1), Splits(share, data, call.seed), call.seed
-        )
-        pool = Pool(candidates, schedule, Tuner(raises=True), Models()).fit(data, None, 0)
-        self._draw(pool, data, rule, data.metrics.method(data.metrics.lead), call.seed)
+        splits = Splits(share, data, call.seed)
+        schedule = product_schedule(candidates, np.ones(1), splits, call.seed)
+        pool = Pool(candidates, schedule, Tuner(raises=True), Models())
+        pool.fit(data, self.n_jobs, self.verbose)
+        pool.report_failures()
+        method = data.metrics.method(data.metrics.lead)
+        draw = draw_member(pool, data, rule, method, call.seed)
+        self._certify(pool, data, draw, {})

@@ -2,11 +2,10 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils import indexable
@@ -16,7 +15,6 @@ from .._certificate.claims import Caveat
 from .._certificate.io import provenance
 from .._certificate.selection import DrawRule
 from .._certificate.transfer import refit_parts
-from .._checks.fingerprints import model_fingerprint
 from .._checks.fresh_rows import (
     check_same_source,
     check_same_steps_for_unlabeled,
@@ -26,11 +24,12 @@ from .._checks.fresh_rows import (
 from .._checks.recount import check_batches
 from .._data.columns import LabelColumn, digest_of_columns
 from .._data.dataset import Dataset
-from .._data.tables import length, width
+from .._data.tables import count_rows, length, width
+from .._evaluation.certificate import Certificate
 from .._evaluation.transfer import carry, starting_from
 from .._evaluation.verify import count_step, predict_column
+from .._fitting.candidates import Candidate
 from .._fitting.jobs import Fitted, Job, fit_job
-from .._fitting.models import TOP_FRACTION
 from .._fitting.pool import Pool
 from .._fitting.predictions import call_in_batches, predict_rows
 from .._fitting.wrappers import describe_choices
@@ -38,58 +37,64 @@ from .._metrics.base import Metric
 from .._stats.posteriors import share_among_lowest
 from .._stats.seeds import Stream, generator
 from .._stats.size_priors import FractionPrior
-from .._typing import Codes, Floats, Ints, Json, Labels, Rows, Table
-from .base import BaseHammer, FitCall
+from .._typing import Classifier, Codes, Floats, Json, Labels, Rows, Table
+
+_WORSE_THAN_ANY = 3.0  # Than any sum of two rates.
 
 
 def check_refit(
-    refit: object, call: FitCall, data: Dataset, requested: list[Metric]
+    refit: object, unlabeled: Table | None, data: Dataset, requested: list[Metric]
 ) -> Table | None:
     """Return the unlabelled rows if there is to be a refit. Refuse what has no theorem."""
     if not isinstance(refit, bool | np.bool_):
         raise validation.invalid("refit", refit, "True or False (scoring alone picks the winner)")
     if not refit:
-        if call.unlabeled is not None:
+        if unlabeled is not None:
             raise ValueError(
                 "X_unlabeled is used only with refit=True. Pass that, or leave it out."
             )
         return None
-    lacking = {
-        "groups": data.groups is not None,
-        "subgroups": data.subgroups is not None,
-        "cost_matrix": not data.metrics.overall.is_rate,
-        **{f"metrics={x.name!r}": True for x in requested if x != data.metrics.overall},
-    }
-    for name in filter(lacking.get, lacking):
+    uncovered = []
+    if data.groups is not None:
+        uncovered.append("groups")
+    if data.subgroups is not None:
+        uncovered.append("subgroups")
+    if not data.metrics.overall.is_rate:
+        uncovered.append("cost_matrix")
+    for metric in requested:
+        if metric != data.metrics.overall:
+            uncovered.append(f"metrics={metric.name!r}")
+    if uncovered:
         raise ValueError(
             f"With refit=True only the error rate on independent rows is bounded: no theorem here "
-            f"covers {name}. Leave that out, or pass refit=False."
+            f"covers {uncovered[0]}. Leave that out, or pass refit=False."
         )
-    if call.unlabeled is not None and length(call.unlabeled) is None:
-        wanted = "rows in the form of X, for refit=True"
-        raise validation.invalid("X_unlabeled", call.unlabeled, wanted)
-    if not (n_rows := length(call.unlabeled)):
+    return _check_unlabeled(unlabeled, data.X)
+
+
+def _check_unlabeled(unlabeled: Table | None, X: Table) -> Table:
+    """Return the unlabelled rows, which must have the form of X."""
+    n_rows = length(unlabeled)
+    if unlabeled is not None and n_rows is None:
+        raise validation.invalid("X_unlabeled", unlabeled, "rows in the form of X, for refit=True")
+    if unlabeled is None or not n_rows:
         raise ValueError(
             "refit=True fits the model on every labelled row, which leaves none to test it on. Its "
             "bound needs rows without labels, on which to compare it with models that were tested. "
             "Call fit(X, y, X_unlabeled=more_rows), or pass refit=False."
         )
-    unlabeled: Any = call.unlabeled
     validation.check_size(n_rows, 1)
-    if (
-        hasattr(data.X, "shape")
-        and hasattr(unlabeled, "shape")
-        and width(data.X) != width(unlabeled)
-    ):
+    if hasattr(X, "shape") and hasattr(unlabeled, "shape") and width(X) != width(unlabeled):
         raise ValueError(
-            f"X_unlabeled must have the columns of X, whose shape is {data.X.shape}; got the shape "
+            f"X_unlabeled must have the columns of X, whose shape is {X.shape}; got the shape "
             f"{unlabeled.shape}."
         )
-    names = [list(getattr(each, "columns", ())) for each in (data.X, unlabeled)]
-    if all(isinstance(name, str) for name in names[0]) and all(names) and names[0] != names[1]:
+    expected = list(getattr(X, "columns", ()))
+    names = list(getattr(unlabeled, "columns", ()))
+    if expected and names and names != expected and all(isinstance(name, str) for name in expected):
         raise ValueError(
-            f"X_unlabeled must have the columns of X in their order, {validation.brief(names[0])};"
-            f" got {validation.brief(names[1])}. Pass X_unlabeled[X.columns]."
+            f"X_unlabeled must have the columns of X in their order, {validation.brief(expected)};"
+            f" got {validation.brief(names)}. Pass X_unlabeled[X.columns]."
         )
     return indexable(unlabeled)[0]
 
@@ -99,46 +104,16 @@ def choose_candidate(pool: Pool, scores: Floats) -> int:
 
     The refit then resembles the members that are likely to be drawn. No unlabelled row is used.
     """
-    if not any(pool.evaluations()):
-        pool.report_failures()
-    risks = np.array([each.counts[0].mean if each else np.inf for each in pool.evaluations()])
-    wins = np.bincount(pool.candidate_of, np.isfinite(risks), len(pool.candidates))
-    better = np.bincount(
-        pool.candidate_of, risks <= np.median(risks[np.isfinite(risks)]), wins.size
-    )
-    return int(np.lexsort((-np.nan_to_num(scores, nan=-np.inf), -wins, -better))[0])
-
-
-def _rule(pool: Pool, unlabeled: Table, refitted: Labels, delta: float) -> tuple[DrawRule, Floats]:
-    """Draw among the members whose error and disagreement give the refit the lowest bounds.
-
-    Return the rule, and the bound of each member that it can draw.
-    """
-    size_prior = FractionPrior(max(TOP_FRACTION, 1 / pool.prior.size))
-    rows = np.arange(refitted.size)
-    level, sums = math.log(delta * size_prior.fraction), np.full(pool.prior.size, np.inf)
-    bounds = {}
-    for member, outcome in enumerate(pool.outcomes):
-        if isinstance(outcome, Fitted):
-            model: Any = pool.model(member)
-            try:
-                predicted = call_in_batches(model.predict, unlabeled, rows, outcome.columns)
-            except Exception:  # It may lack a category, say. Any posterior is valid.
-                sums[member] = 3
-                continue
-            n_differ = int(np.sum(predicted != refitted))
-            bounds[member] = partial(
-                refit_parts, outcome.evaluation.counts[0], n_differ, rows.size, level
-            )
-            sums[member] = sum(bounds[member](exact=False))
-    weights = share_among_lowest(sums, pool.prior, size_prior.fraction)
-    for member in (each for each in bounds if weights[each]):
-        sums[member] = sum(bounds[member]())
-    return DrawRule(delta, size_prior, lambda risks: weights, None), sums
-
-
-def _by_class(predicted: Codes, data: Dataset) -> tuple[Ints, int]:
-    return np.bincount(predicted, minlength=data.classes.size), predicted.size
+    risks = np.full(pool.prior.size, np.inf)
+    for member, evaluation in enumerate(pool.evaluations()):
+        if evaluation is not None:
+            risks[member] = evaluation.counts[0].mean
+    fitted = np.isfinite(risks)
+    better_half = risks <= np.median(risks[fitted])
+    wins = np.bincount(pool.candidate_of[fitted], minlength=scores.size)
+    better_wins = np.bincount(pool.candidate_of[better_half], minlength=scores.size)
+    order = np.lexsort((-np.nan_to_num(scores, nan=-np.inf), -wins, -better_wins))
+    return int(order[0])
 
 
 @contextmanager
@@ -150,64 +125,120 @@ def _explaining(where: str) -> Iterator[None]:
         raise
 
 
-def refit(
-    search: BaseHammer,
-    pool: Pool,
-    data: Dataset,
-    candidate: int,
-    unlabeled: Table,
-    delta: float,
-    seed: int,
-    details: dict[str, Json],
-) -> float:
-    """Make the candidate's refit the search's model, and return the seconds that it took to fit."""
-    start, own_seed = time.perf_counter(), int(generator(seed, Stream.REFIT).integers(2**31 - 1))
-    job = Job("the refit", pool.candidates[candidate], own_seed, np.arange(data.n_rows), ())
-    with _explaining(f"in {job}"):
-        model, columns = fit_job(job, data)
-    seconds, rows = time.perf_counter() - start, np.arange(length(unlabeled) or 0)
-    with _explaining("as the refit predicted X_unlabeled"):
-        refitted = call_in_batches(model.predict, unlabeled, rows, columns)
+class MemberPredictions(NamedTuple):
+    """What the drawn member predicts."""
 
-    rule, sums = _rule(pool, unlabeled, refitted, delta)
-    search._draw(pool, data, rule, "binomial", seed, details)
+    on_held_out: Codes
+    on_unlabeled: LabelColumn
+
+
+def observe_member(
+    model: Classifier, data: Dataset, held_out: Rows, unlabeled: Table
+) -> MemberPredictions:
+    """Predict with the drawn member, before the refit takes its place."""
     with _explaining("as a member of the search for the refit predicted X_unlabeled"):
-        of_member, old = search.certificate_, predict_column(search, unlabeled)
-    on_held_out = predict_rows(search, data, search.held_out_).predicted
-    search._member = search.estimator_, search.held_out_, search._kernel_columns
-    search.estimator_, search._kernel_columns = model, columns
-    search.held_out_ = search.held_out_[:0]
-    new = predict_column(search, unlabeled)
+        on_unlabeled = predict_column(model, unlabeled)
+    return MemberPredictions(predict_rows(model, data, held_out).predicted, on_unlabeled)
 
-    def predict(at: Rows) -> Labels:
-        return call_in_batches(search.predict, unlabeled, at)
 
-    caveats: list[Caveat] = [
-        *check_unseen(sample_keys(data.X, None), unlabeled, "X_unlabeled"),
-        *(
-            list(check_same_steps_for_unlabeled())
-            or check_same_source(
-                *_by_class(on_held_out, data),
-                *_by_class(old.among(data.classes), data),
-                "A member",
-                "X_unlabeled",
-            )
-        ),
-        *(
-            replace(x, text=f"In the refit, {x.text}")
-            for x in check_batches(predict, new.labels[new.codes])
-        ),
-    ]
-    transfer, none = starting_from(of_member), LabelColumn.unlabelled(rows.size)
-    step = count_step(transfer, of_member.description, none, old, new, drawn=True)
-    digest = digest_of_columns(
-        LabelColumn(data.classes, data.codes), predict_column(search, data.X)
+@dataclass(frozen=True)
+class Refit:
+    """A candidate that was fitted on all rows, and what it predicts for the unlabelled ones."""
+
+    candidate: Candidate
+    model: Classifier
+    columns: Rows | None  # Its training rows, if X is a precomputed kernel.
+    fit_time: float
+    unlabeled: Table
+    predicted: Labels
+
+    @classmethod
+    def fit(cls, candidate: Candidate, data: Dataset, unlabeled: Table, seed: int) -> Self:
+        model_seed = int(generator(seed, Stream.REFIT).integers(2**31 - 1))
+        job = Job("the refit", candidate, model_seed, np.arange(data.n_rows), ())
+        start = time.perf_counter()
+        with _explaining(f"in {job}"):
+            model, columns = fit_job(job, data)
+        fit_time = time.perf_counter() - start
+        rows = np.arange(count_rows(unlabeled))
+        with _explaining("as the refit predicted X_unlabeled"):
+            predicted = call_in_batches(model.predict, unlabeled, rows, columns)
+        return cls(candidate, model, columns, fit_time, unlabeled, predicted)
+
+    def draw_rule(
+        self, pool: Pool, size_prior: FractionPrior, delta: float
+    ) -> tuple[DrawRule, Floats]:
+        """Draw among the members whose error and disagreement give the refit the lowest bounds.
+
+        Return the rule, and the bound of each member that it can draw.
+        """
+        rows = np.arange(self.predicted.size)
+        level = math.log(delta * size_prior.fraction)
+        bounds = np.full(pool.prior.size, np.inf)
+        counted = {}
+        for member, outcome in enumerate(pool.outcomes):
+            if not isinstance(outcome, Fitted):
+                continue
+            model: Any = pool.model(member)
+            try:
+                predicted = call_in_batches(model.predict, self.unlabeled, rows, outcome.columns)
+            except Exception:  # It may lack a category, say. Any posterior is valid.
+                bounds[member] = _WORSE_THAN_ANY
+                continue
+            errors = outcome.evaluation.counts[0]
+            n_differ = int(np.sum(predicted != self.predicted))
+            counted[member] = (errors, n_differ)
+            bounds[member] = sum(refit_parts(errors, n_differ, rows.size, level, exact=False))
+        weights = share_among_lowest(bounds, pool.prior, size_prior.fraction)
+        for member, (errors, n_differ) in counted.items():
+            if weights[member] > 0:
+                bounds[member] = sum(refit_parts(errors, n_differ, rows.size, level))
+        return DrawRule(delta, size_prior, lambda risks: weights, None), bounds
+
+    def certify(
+        self,
+        predictor: Classifier,
+        data: Dataset,
+        source: Certificate,
+        member: MemberPredictions,
+        details: Mapping[str, Json],
+    ) -> Certificate:
+        """Carry the member's certificate, `source`, over to what now predicts with the refit."""
+        predicted = predict_column(predictor, self.unlabeled)
+
+        def predict(rows: Rows) -> Labels:
+            return call_in_batches(predictor.predict, self.unlabeled, rows)
+
+        caveats = list(check_unseen(sample_keys(data.X, None), self.unlabeled, "X_unlabeled"))
+        caveats += _check_population(member, data.classes)
+        for caveat in check_batches(predict, predicted.labels[predicted.codes]):
+            caveats.append(replace(caveat, text=f"In the refit, {caveat.text}"))
+
+        transfer = starting_from(source)
+        no_labels = LabelColumn.unlabelled(self.predicted.size)
+        step = count_step(
+            transfer, source.description, no_labels, member.on_unlabeled, predicted, drawn=True
+        )
+        labels = LabelColumn(data.classes, data.codes)
+        digest = digest_of_columns(labels, predict_column(predictor, data.X))
+        details = {**details, provenance.KEY: {"n_rows": data.n_rows, "digest": digest}}
+        description = self.candidate.describe() + describe_choices(self.model)
+        return carry(source, transfer, step, description, caveats, details)
+
+
+def _check_population(member: MemberPredictions, classes: Labels) -> list[Caveat]:
+    """Notice unlabelled rows that missed a step of X's, or that come from elsewhere."""
+    caveats = list(check_same_steps_for_unlabeled())
+    if caveats:
+        return caveats
+    held_out = member.on_held_out
+    unlabeled = member.on_unlabeled.among(classes)
+    caveats += check_same_source(
+        np.bincount(held_out, minlength=classes.size),
+        held_out.size,
+        np.bincount(unlabeled, minlength=classes.size),
+        unlabeled.size,
+        "A member",
+        "X_unlabeled",
     )
-    details = {**details, provenance.KEY: {"n_rows": data.n_rows, "digest": digest}}
-    description = job.candidate.describe() + describe_choices(model)
-    search.certificate_ = carry(of_member, transfer, step, description, caveats, details)
-    results, bound = search.pool_results_, search.certificate_.bound
-    bounds = np.where(results["drawn"] | (bound == 1), bound, np.minimum(sums, 1))
-    results["bound_if_drawn"] = np.where(results["posterior"] > 0, bounds, np.nan)
-    search._model_state = model_fingerprint(model)
-    return seconds
+    return caveats

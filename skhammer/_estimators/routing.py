@@ -34,18 +34,20 @@ class MetaEstimator(Protocol):
 def _trainable(hammer: MetaEstimator, estimators: list[Classifier]) -> dict[int, str]:
     """Name each estimator that will be fitted, by its position."""
     several = is_collection(hammer.estimator)
-    return {
-        i: f"estimator_{i}" if several else "estimator"
-        for i, each in enumerate(estimators)
-        if not isinstance(each, FrozenEstimator)
-    }
+    names = {}
+    for position, estimator in enumerate(estimators):
+        if not isinstance(estimator, FrozenEstimator):
+            names[position] = f"estimator_{position}" if several else "estimator"
+    return names
+
+
+def _passes_score_on(estimator: object) -> bool:
+    return is_pipeline(estimator) or is_search(estimator)
 
 
 def _weights_request(estimator: object) -> object:
     """Return what the model behind a Pipeline or a search has asked of weights for ``score``."""
-    estimator = layers(estimator, fitted=False, through=lambda x: is_pipeline(x) or is_search(x))[
-        -1
-    ]
+    estimator = layers(estimator, fitted=False, through=_passes_score_on)[-1]
     request = get_routing_for_object(estimator)
     if not hasattr(request, "score"):  # A router, which may have requests of its own too.
         if request.consumes("score", ["sample_weight"]):
@@ -56,39 +58,35 @@ def _weights_request(estimator: object) -> object:
     return request.score.requests.get("sample_weight")
 
 
-def _own(hammer: MetaEstimator, estimators: list[Classifier]) -> MetadataRequest:
+def _self_request(hammer: MetaEstimator, estimators: list[Classifier]) -> MetadataRequest:
     """Return the hammer's requests. Its ``score`` takes weights as the user's estimators do."""
     request = get_routing_for_object(BaseEstimator.get_metadata_routing(hammer))
     if request.score.requests.get("sample_weight", False) is None:
-        asked = {_weights_request(each) for each in estimators} - {None}
+        asked = set(map(_weights_request, estimators)) - {None}
         if len(asked) == 1:
             request.score.add_request(param="sample_weight", alias=asked.pop())
     return request
 
 
 def router(
-    hammer: MetaEstimator, estimators: list[Classifier], scorer: Scorer | None = None
+    hammer: MetaEstimator, estimators: list[Classifier], scorer: Scorer | None
 ) -> MetadataRouter:
     """Route from the hammer's ``fit`` to itself, to each estimator's, and to any scorer."""
-    routes = {name: estimators[i] for i, name in _trainable(hammer, estimators).items()}
-    mapping = MethodMapping().add(caller="fit", callee="fit")
-    own = MetadataRouter(owner=type(hammer).__name__).add_self_request(_own(hammer, estimators))
+    routes = MetadataRouter(owner=type(hammer).__name__)
+    routes.add_self_request(_self_request(hammer, estimators))
     if scorer is not None:
-        scoring = MethodMapping().add(caller="fit", callee="score")
-        own.add(method_mapping=scoring.add(caller="score", callee="score"), scorer=scorer)
-    return own.add(method_mapping=mapping, **routes)
-
-
-def _names_parameter(estimator: object, name: str) -> bool:
-    """Tell whether the fit that a parameter is addressed to has it in its signature."""
-    keyword = name.split("__")[-1]
-    step = steps_by_prefix(estimator).get(name.removesuffix(keyword))
-    return has_fit_parameter(estimator, name) if step is None else has_fit_parameter(step, keyword)
+        to_score = MethodMapping().add(caller="fit", callee="score")
+        to_score.add(caller="score", callee="score")
+        routes.add(method_mapping=to_score, scorer=scorer)
+    to_fit = MethodMapping().add(caller="fit", callee="fit")
+    for position, name in _trainable(hammer, estimators).items():
+        routes.add(method_mapping=to_fit, **{name: estimators[position]})
+    return routes
 
 
 @contextmanager
-def explaining_lost_params(groups: ArrayLike | None, params: Params) -> Iterator[None]:
-    """Name the way out where groups, or unlabelled rows, went astray inside a member."""
+def explaining_lost_groups(groups: ArrayLike | None) -> Iterator[None]:
+    """Name the way out where groups went astray inside a member."""
     try:
         yield
     except (TypeError, ValueError) as error:
@@ -97,8 +95,6 @@ def explaining_lost_params(groups: ArrayLike | None, params: Params) -> Iterator
             if not get_config()["enable_metadata_routing"]:
                 way += " Or call sklearn.set_config(enable_metadata_routing=True) first."
             extend_message(error, f"The groups cannot reach a splitter inside the member. {way}")
-        elif "X_unlabeled" in params and "X_unlabeled" in str(error):
-            extend_message(error, "Only a search with refit=True uses X_unlabeled itself.")
         raise
 
 
@@ -118,32 +114,55 @@ def route(
     scorer: Scorer | None,
 ) -> Routed:
     """Share out the parameters of ``fit``. One that nobody would get is an error."""
-    nones = [name for name, value in params.items() if value is None and name != "sample_weight"]
-    params = {name: value for name, value in params.items() if value is not None}
+    passed = {name: value for name, value in params.items() if value is not None}
     trainable = _trainable(hammer, estimators)
-    if params and not trainable:
+    if passed and not trainable:
         raise ValueError(
-            f"fit got {', '.join(params)}, but frozen members are not fitted and the bound takes "
+            f"fit got {', '.join(passed)}, but frozen members are not fitted and the bound takes "
             "no weights. Leave it out."
         )
-    if groups is None and (nested := [name for name in params if name.endswith("__groups")]):
-        raise ValueError(
-            f"fit got {nested[0]} but no groups, so its own splits would cut through the groups "
-            "and void the bound. Pass groups=..., which also reaches the steps that need them."
-        )
-    with_groups = params if groups is None else {**params, "groups": groups}
-    if get_config()["enable_metadata_routing"] and with_groups:
-        # A generator has been used up by now, so the hammer's own router would be empty.
-        used_up = isinstance(hammer.estimator, Iterator)
-        source = router(hammer, estimators, scorer) if used_up else hammer
-        routed = process_routing(source, "fit", **with_groups)
-        chosen: dict[int, Params] = {i: dict(routed[name].fit) for i, name in trainable.items()}
-        score: Params = {} if scorer is None else dict(routed["scorer"].score)
-        groups = None  # They are among the routed parameters.
-    else:
-        chosen = dict.fromkeys(trainable, params)
-        for i in trainable if nones else ():  # None may switch off a parameter's default.
-            named = (name for name in nones if _names_parameter(estimators[i], name))
-            chosen[i] = dict.fromkeys(named) | dict(chosen[i])
-        score = {} if scorer is None else weights_for(scorer, params.get("sample_weight"))
-    return Routed([chosen.get(i, {}) for i in range(len(estimators))], score, groups)
+    for name in passed:
+        if groups is None and name.endswith("__groups"):
+            raise ValueError(
+                f"fit got {name} but no groups, so its own splits would cut through the groups "
+                "and void the bound. Pass groups=..., which also reaches the steps that need them."
+            )
+
+    fit_params: list[Params] = [{}] * len(estimators)
+    score_params: Params = {}
+    if not get_config()["enable_metadata_routing"] or (groups is None and not passed):
+        for position in trainable:
+            fit_params[position] = _meant_nones(estimators[position], params) | passed
+        if scorer is not None:
+            score_params = weights_for(scorer, passed.get("sample_weight"))
+        return Routed(fit_params, score_params, groups)
+
+    if groups is not None:
+        passed["groups"] = groups
+    source: object = hammer
+    if isinstance(hammer.estimator, Iterator):  # It is used up, so the hammer's router is empty.
+        source = router(hammer, estimators, scorer)
+    routed = process_routing(source, "fit", **passed)
+    for position, name in trainable.items():
+        fit_params[position] = dict(routed[name].fit)
+    if scorer is not None:
+        score_params = dict(routed["scorer"].score)
+    return Routed(fit_params, score_params, None)
+
+
+def _meant_nones(estimator: object, params: Params) -> dict[str, object]:
+    """Return the parameters of None that an estimator's fit names. They may replace a default."""
+    nones: dict[str, object] = {}
+    for name, value in params.items():
+        if value is None and name != "sample_weight" and _names_parameter(estimator, name):
+            nones[name] = None
+    return nones
+
+
+def _names_parameter(estimator: object, name: str) -> bool:
+    """Tell whether the fit that a parameter is addressed to has it in its signature."""
+    keyword = name.split("__")[-1]
+    step = steps_by_prefix(estimator).get(name.removesuffix(keyword))
+    if step is None:
+        return has_fit_parameter(estimator, name)
+    return has_fit_parameter(step, keyword)

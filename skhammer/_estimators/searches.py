@@ -1,11 +1,10 @@
 """The searches: each member tunes on its own training rows, and one is drawn among the best."""
 
-import inspect
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,17 +14,17 @@ from sklearn.utils.metadata_routing import UNUSED, process_routing
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _validation as validation
-from .._certificate.selection import DrawRule
+from .._checks.fingerprints import model_fingerprint
 from .._data.blocks import Blocks, BlocksLike, Design
 from .._data.dataset import Dataset
 from .._data.labels import as_learnable
 from .._data.splits import Splits
-from .._fitting.candidates import Candidate, check_pool_size, grid_points, peek_estimators
+from .._fitting.candidates import Candidate, check_pool_size, grid_points
 from .._fitting.halving import SuccessiveHalving
 from .._fitting.jobs import Evaluation
 from .._fitting.models import TOP_FRACTION, Models, TopModels
 from .._fitting.pool import Pool, cv_results
-from .._fitting.schedules import block_schedule, own_folds_schedule
+from .._fitting.schedules import Schedule, block_schedule, own_folds_schedule
 from .._fitting.scoring import (
     CandidateScorer,
     CostScorer,
@@ -51,55 +50,131 @@ from .._typing import (
     Labels,
     Params,
     RandomStateLike,
+    Rows,
     SubgroupsLike,
     Table,
 )
-from .base import BaseHammer, FitCall, seed_or_splitters
-from .refit import check_refit, choose_candidate, refit
-
-_Search: TypeAlias = "HammerGridSearchCV | HammerRandomizedSearchCV"
-_Fitting = TypeVar("_Fitting", bound=_Search)
+from .base import (
+    BaseHammer,
+    FitCall,
+    check_metrics,
+    draw_member,
+    list_candidates,
+    seed_or_splitters,
+)
+from .refit import Refit, check_refit, choose_candidate, observe_member
 
 _MANY_UNITS = 10_000  # From here on a fifth of the rows bound well, and the model needs the rest.
 
 
-def _name_the_best(
-    search: BaseHammer, pool: Pool, results: Columns, best: int | None = None
-) -> None:
-    """After the draw, set the attributes that scikit-learn's searches have."""
-    fitted: Any = search
-    best = int(pool.candidate_of[search.certificate_.member]) if best is None else best
-    fitted.cv_results_ = results
-    fitted.best_estimator_ = search.estimator_
-    fitted.best_index_ = best
-    fitted.best_params_ = dict(pool.candidates[best].params)
-    fitted.best_score_ = float(results["mean_test_score"][best])
+class BaseSearch(BaseHammer):
+    """A search. A subclass gives the grid's points, the members' rows and the score to tune by."""
 
+    metrics: str | Sequence[str] | None
+    pos_label: object
+    scoring: ScoringLike
+    refit: bool
+    top_fraction: float
+    delta: float
 
-def _scorer(search: _Search, estimators: list[Classifier], classes: Labels) -> Scorer:
-    """Make the scorer from plain values, so that no private class is pickled."""
-    if isinstance(search._tuned_by, np.ndarray):
-        return CostScorer(search._tuned_by, classes)
-    return resolve_scorer(search._tuned_by, estimators)
+    # After a refit: the drawn member, its held-out rows and its kernel's columns, for ``verify``.
+    _member: tuple[Classifier, Rows, Rows | None]
 
+    def _fit(self, call: FitCall, unlabeled: Table | None = None) -> None:
+        # Check.
+        delta = validation.check_delta(self.delta)
+        fraction = validation.check_share("top_fraction", self.top_fraction, allow_one=True)
+        candidates = list_candidates(call, self._points(call.seed), self._count_members)
+        data = self._check_data(call, candidates)
+        requested = check_metrics(self.metrics, data, candidates)
+        unlabeled = check_refit(self.refit, unlabeled, data, requested)
+        data, method = self._with_metrics(data, requested)
+        n_members = self._count_members(data)
+        check_pool_size(len(candidates) * n_members)
 
-def _candidate_scorer(
-    search: _Search, call: FitCall, candidates: list[Candidate], data: Dataset
-) -> CandidateScorer:
-    """Note the score. Where it comes to the leading metric, count that, which is far quicker."""
-    lead, search._tuned_by = data.metrics.lead, search.scoring
-    if search.scoring is None and not lead.is_overall:
-        search._tuned_by = metric_scorer(lead, data.classes)
-        if search._tuned_by is None:
-            return CandidateScorer.of_metric(lead)
-    elif search.scoring is None:
-        search._tuned_by = costs = getattr(lead, "costs", None)
-        # A Pipeline's own score differs in its last bit, which could change a released draw.
-        models = (final_step(x.template) if search.refit else x.template for x in candidates)
-        plain = map(scores_by_accuracy, models)
-        if not data.score_params and (costs is not None or all(plain)):
-            return CandidateScorer.of_metric(lead)
-    return CandidateScorer.of_scorer(_scorer(search, call.estimators, data.classes))
+        # Split.
+        schedule = self._schedule(data, call.seed, tunes=len(candidates) > 1)
+
+        # Fit the pool. Only the best models are kept, unless any might resemble a refit.
+        halving = SuccessiveHalving(len(candidates), self._tuning_scorer(call, candidates, data))
+        top = TopModels(n_members, partial(_rank_key, data.metrics.lead, method, delta), fraction)
+        models = top if unlabeled is None else Models()
+        pool = Pool(candidates, schedule, halving, models)
+        pool.fit(data, self.n_jobs, self.verbose)
+        pool.report_failures()
+        self.cv_results_ = self._cv_results(pool, halving)
+        scores = self.cv_results_["mean_test_score"]
+
+        # Draw and certify.
+        details: dict[str, Json] = {"search": {"scoring": name_scoring(self.scoring)}}
+        if unlabeled is None:
+            draw = draw_member(pool, data, top.shared_rule(delta), method, call.seed)
+            self._certify(pool, data, draw, details)
+            self.best_index_ = int(pool.candidate_of[draw.member])
+            self.refit_time_ = pool.outcomes[draw.member].fit_time
+        else:
+            self.best_index_ = choose_candidate(pool, scores)
+            refit = Refit.fit(candidates[self.best_index_], data, unlabeled, call.seed)
+            rule, bounds = refit.draw_rule(pool, top.size_prior, delta)
+            draw = draw_member(pool, data, rule, "binomial", call.seed)
+            self._certify(pool, data, draw, details)
+            self._adopt_refit(refit, data, bounds, details)
+            self.refit_time_ = refit.fit_time
+
+        self.best_estimator_ = self.estimator_
+        self.best_params_ = dict(candidates[self.best_index_].params)
+        self.best_score_ = float(scores[self.best_index_])
+        self.n_splits_ = n_members
+        self.multimetric_ = False
+
+    def _with_metrics(self, data: Dataset, requested: list[Metric]) -> tuple[Dataset, str]:
+        """Add the user's metrics, or else that of `scoring`. Return the leading method too."""
+        last = []
+        if not requested and not self.refit:
+            scored = metric_of_scoring(self.scoring, data.classes, data.unit)
+            if scored is not None:
+                last.append(scored)
+        data = data.asking(requested, self.pos_label, by_gaffke=True, last=tuple(last))
+        method = data.metrics.method(data.metrics.lead)
+        if method == "binomial":
+            method = tails.FRACTIONAL
+        return data, method
+
+    def _adopt_refit(
+        self, refit: Refit, data: Dataset, bounds: Floats, details: Mapping[str, Json]
+    ) -> None:
+        """Put the refit in the place of the drawn member, and carry that one's bound over."""
+        member = observe_member(self, data, self.held_out_, refit.unlabeled)
+        self._member = (self.estimator_, self.held_out_, self._kernel_columns)
+        self.estimator_ = refit.model
+        self.held_out_ = self.held_out_[:0]
+        self._kernel_columns = refit.columns
+        self.certificate_ = refit.certify(self, data, self.certificate_, member, details)
+        self._model_state = model_fingerprint(refit.model)
+
+        bound = self.certificate_.claims[0].bound
+        results = self.pool_results_
+        bounds = np.where(results["drawn"] | (bound == 1), bound, np.minimum(bounds, 1))
+        results["bound_if_drawn"] = np.where(results["posterior"] > 0, bounds, np.nan)
+
+    def _points(self, seed: int) -> Iterable[Params]:
+        """Return the parameters to try."""
+        raise NotImplementedError
+
+    def _count_members(self, data: Dataset) -> int:
+        raise NotImplementedError
+
+    def _schedule(self, data: Dataset, seed: int, *, tunes: bool) -> Schedule:
+        """Give each member its rows and, if it has candidates to choose among, its inner folds."""
+        raise NotImplementedError
+
+    def _tuning_scorer(
+        self, call: FitCall, candidates: list[Candidate], data: Dataset
+    ) -> CandidateScorer:
+        raise NotImplementedError
+
+    def _cv_results(self, pool: Pool, halving: SuccessiveHalving) -> Columns:
+        return cv_results(pool, halving.first_rounds(), skip_failures=False)
 
 
 def _rank_key(lead: Metric, method: str, delta: float, evaluation: Evaluation) -> float:
@@ -110,140 +185,153 @@ def _rank_key(lead: Metric, method: str, delta: float, evaluation: Evaluation) -
     if lead.counts_some_rows:  # Members count different numbers of rows, so compare their bounds.
         level = Level(math.log(delta * TOP_FRACTION), method, times=1)
         return lead.bound(counts, level).upper.item()
-    # Blocks differ in size by a row at most. The fractional bound gains where errors tie.
-    return counts.total if method == tails.FRACTIONAL else counts.mean
+    if method == tails.FRACTIONAL:  # It gains where errors tie. Holdouts hardly differ in size.
+        return counts.total
+    return counts.mean
 
 
-def _fit_by_blocks(search: _Search, call: FitCall, points: Iterable[Params]) -> None:
-    """Search these points, with a member for each choice of held-out blocks."""
+class BlockSearch(BaseSearch):
+    """A search with a member for each choice of held-out blocks. It takes a scorer, and refits."""
 
-    def design(data: Dataset) -> Design:
-        automatic = 5, 2 if data.n_units < _MANY_UNITS else 1
-        return Design.check(search.cv, search.n_test_folds, search.n_repeats, data, automatic)
+    cv: BlocksLike
+    n_test_folds: int | None
+    n_repeats: int
+    error_score: float | str
+    top_fraction = TOP_FRACTION
 
-    delta = validation.check_delta(search.delta)
-    candidates = search._expand(call, points, lambda data: design(data).n_members)
-    data = search._check_data(call, candidates)
-    requested = search._requested(search.metrics, data, candidates)
-    unlabeled = check_refit(search.refit, call, data, requested)
-    scored = (
-        None
-        if requested or search.refit
-        else metric_of_scoring(search.scoring, data.classes, data.unit)
-    )
-    data = data.asking(
-        requested, search.pos_label, by_gaffke=True, last=(scored,) if scored else ()
-    )
-    blocks = Blocks(design(data), data, call.seed)
-    check_pool_size(len(candidates) * blocks.count)
-    scorer = _candidate_scorer(search, call, candidates, data).with_error_score(search.error_score)
+    # What `scorer_` is made from, so that no private class is pickled: the costs, or a scoring.
+    _tuned_by: Floats | ScoringLike
 
-    method = data.metrics.method(data.metrics.lead)
-    method = tails.FRACTIONAL if method == "binomial" else method
-    top = TopModels(blocks.count, partial(_rank_key, data.metrics.lead, method, delta))
-    halving = SuccessiveHalving(len(candidates), scorer)
-    schedule = block_schedule(blocks, data, tunes=len(candidates) > 1)
-    models = top if unlabeled is None else Models()  # Any member may resemble a refit.
-    pool = Pool(candidates, schedule, halving, models).fit(data, search.n_jobs, search.verbose)
-    details: dict[str, Json] = {"search": {"scoring": name_scoring(search.scoring)}}
-    results, best = cv_results(pool, halving.first_rounds(), skip_failures=False), None
-    if unlabeled is None:
-        search._draw(pool, data, top.shared_rule(delta), method, call.seed, details)
-        search.refit_time_ = pool.outcomes[search.certificate_.member].fit_time
-    else:
-        best = choose_candidate(pool, results["mean_test_score"])
-        search.refit_time_ = refit(search, pool, data, best, unlabeled, delta, call.seed, details)
-    _name_the_best(search, pool, results, best)
-    search.n_splits_, search.multimetric_ = blocks.count, False
+    __metadata_request__fit: ClassVar[Params] = {"X_unlabeled": True}
+    __metadata_request__score: ClassVar[Params] = {"sample_weight": UNUSED}
+
+    def fit(  # type: ignore[override]
+        self,
+        X: Table,
+        y: ArrayLike,
+        *,
+        X_unlabeled: Table | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        subgroups: SubgroupsLike = None,
+        **fit_params: object,
+    ) -> Self:
+        """Search, and certify the drawn member or, with ``refit=True``, the refit.
+
+        If this raises or is interrupted, the estimator is left unfitted.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame or list, of length n_samples
+            Anything that the members accept.
+        y : array-like of shape (n_samples,)
+            The labels, of at least two classes.
+        X_unlabeled : array-like, sparse matrix, data frame or list, default=None
+            For ``refit=True``: other i.i.d. rows from the population of X, in the same form. No
+            model is fitted on them. A few thousand are enough.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Passed to the members and to the scorer. It never enters the bound.
+        groups : array-like of shape (n_samples,), default=None
+            The patient, document or other independent unit that each row belongs to. Splits keep
+            groups whole, and the bound is then about the mean loss on a new group.
+        subgroups : array-like of shape (n_samples,) or data frame, default=None
+            Parts of the population, such as the sexes, in each of which to bound the error or the
+            cost as well, and any `metrics`. Each value of each column is one. They play no part in
+            the fit, unless a gap between them leads.
+        **fit_params : dict
+            Passed to the members, and sliced where they have one entry per row.
+
+        Returns
+        -------
+        self : object
+        """
+        params = {"sample_weight": sample_weight, **fit_params}
+        with self._fitting(X, y, groups, subgroups, params) as call:
+            self._fit(call, X_unlabeled)
+        return self
+
+    def _random_state(self) -> RandomStateLike:
+        return seed_or_splitters(self.random_state, self.cv)
+
+    def _design(self, data: Dataset) -> Design:
+        automatic = (5, 2) if data.n_units < _MANY_UNITS else (5, 1)
+        return Design.check(self.cv, self.n_test_folds, self.n_repeats, data, automatic)
+
+    def _count_members(self, data: Dataset) -> int:
+        return self._design(data).n_members
+
+    def _schedule(self, data: Dataset, seed: int, *, tunes: bool) -> Schedule:
+        blocks = Blocks(self._design(data), data, seed)
+        return block_schedule(blocks, data, tunes=tunes)
+
+    def _tuning_scorer(
+        self, call: FitCall, candidates: list[Candidate], data: Dataset
+    ) -> CandidateScorer:
+        """Note the score. Where it comes to the leading metric, count that, which is quicker."""
+        lead = data.metrics.lead
+        if self.scoring is not None:
+            self._tuned_by = self.scoring
+            by_counts = False
+        elif not lead.is_overall:
+            self._tuned_by = metric_scorer(lead, data.classes)
+            by_counts = self._tuned_by is None
+        else:
+            self._tuned_by = getattr(lead, "costs", None)
+            is_the_loss = self._tuned_by is not None or self._score_is_accuracy(candidates)
+            by_counts = is_the_loss and not data.score_params
+        if by_counts:
+            scorer = CandidateScorer.of_metric(lead)
+        else:
+            scorer = CandidateScorer.of_scorer(self._scorer(call.estimators, data.classes))
+        return scorer.with_error_score(self.error_score)
+
+    def _score_is_accuracy(self, candidates: list[Candidate]) -> bool:
+        for candidate in candidates:
+            model: object = candidate.template
+            # A Pipeline's own score differs from a count in the last bit. That can change a
+            # winner, and a stored checkpoint is recognised by its members' losses.
+            if self.refit:
+                model = final_step(model)
+            if not scores_by_accuracy(model):
+                return False
+        return True
+
+    def _scorer(self, estimators: list[Classifier], classes: Labels) -> Scorer:
+        if isinstance(self._tuned_by, np.ndarray):
+            return CostScorer(self._tuned_by, classes)
+        return resolve_scorer(self._tuned_by, estimators)
+
+    def _routed_scorer(self, estimators: list[Classifier]) -> Scorer:
+        return resolve_scorer(self.scoring, estimators)
+
+    @property
+    def scorer_(self) -> Scorer:
+        """The scorer that :meth:`score` uses. It steered the tuning, if scikit-learn has it."""
+        check_is_fitted(self)
+        return self._scorer([self.estimator_], self.classes_)
+
+    def score(
+        self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: object
+    ) -> float:
+        """Return the drawn member's score by ``scorer_``. It is not what the certificate bounds.
+
+        `sample_weight` goes to the scorer. Any other `params` need metadata routing.
+        """
+        X = self._member_input(X)
+        routed = get_config()["enable_metadata_routing"]
+        if params and not routed:
+            raise ValueError(
+                f"score got {', '.join(params)}, which only metadata routing can pass on. Call "
+                "sklearn.set_config(enable_metadata_routing=True) first."
+            )
+        if sample_weight is not None:
+            params["sample_weight"] = sample_weight
+        if params and routed:
+            params = process_routing(self, "score", **params)["scorer"]["score"]
+        return self.scorer_(self.estimator_, X, as_learnable(y), **params)
 
 
-def fit(
-    self: _Fitting,
-    X: Table,
-    y: ArrayLike,
-    *,
-    X_unlabeled: Table | None = None,
-    sample_weight: ArrayLike | None = None,
-    groups: ArrayLike | None = None,
-    subgroups: SubgroupsLike = None,
-    **fit_params: object,
-) -> _Fitting:
-    """Search, and certify the drawn member or, with ``refit=True``, the refit.
-
-    If this raises or is interrupted, the estimator is left unfitted.
-
-    Parameters
-    ----------
-    X : array-like, sparse matrix, data frame or list, of length n_samples
-        Anything that the members accept.
-    y : array-like of shape (n_samples,)
-        The labels, of at least two classes.
-    X_unlabeled : array-like, sparse matrix, data frame or list, default=None
-        For ``refit=True``: other i.i.d. rows from the population of X, in the same form. No model
-        is fitted on them. A few thousand are enough.
-    sample_weight : array-like of shape (n_samples,), default=None
-        Passed to the members and to the scorer. It never enters the bound.
-    groups : array-like of shape (n_samples,), default=None
-        The patient, document or other independent unit that each row belongs to. Splits keep groups
-        whole, and the bound is then about the mean loss on a new group.
-    subgroups : array-like of shape (n_samples,) or data frame, default=None
-        Parts of the population, such as the sexes, in each of which to bound the error or the cost
-        as well, and any `metrics`. Each value of each column is one. They play no part in the fit,
-        unless a gap between them leads.
-    **fit_params : dict
-        Passed to the members, and sliced where they have one entry per row.
-
-    Returns
-    -------
-    self : object
-    """
-    params = {"sample_weight": sample_weight, **fit_params}
-    if X_unlabeled is not None and not self.refit:
-        signatures = (
-            inspect.getfullargspec(inspect.unwrap(x.fit))
-            for x in peek_estimators(self.estimator)
-            if hasattr(x, "fit")
-        )
-        if any(x.varkw or "X_unlabeled" in x.args + x.kwonlyargs for x in signatures):
-            params["X_unlabeled"], X_unlabeled = X_unlabeled, None  # A member may want them.
-    return self._fit_or_forget(X, y, groups, subgroups, params, X_unlabeled)
-
-
-def _routed_scorer(self: _Search, estimators: list[Classifier]) -> Scorer:
-    return resolve_scorer(self.scoring, estimators)
-
-
-def _fitted_scorer(self: _Search) -> Scorer:
-    """The scorer that :meth:`score` uses. It steered the tuning, if scikit-learn has that one."""
-    check_is_fitted(self)
-    return _scorer(self, [self.estimator_], self.classes_)
-
-
-def score(
-    self: _Search,
-    X: Table,
-    y: ArrayLike,
-    sample_weight: ArrayLike | None = None,
-    **params: object,
-) -> float:
-    """Return the drawn member's score by ``scorer_``. It is not what the certificate bounds.
-
-    `sample_weight` goes to the scorer. Any other `params` need metadata routing.
-    """
-    X, routed = self._member_input(X), get_config()["enable_metadata_routing"]
-    if params and not routed:
-        raise ValueError(
-            f"score got {', '.join(params)}, which only metadata routing can pass on. Call "
-            "sklearn.set_config(enable_metadata_routing=True) first."
-        )
-    if sample_weight is not None:
-        params["sample_weight"] = sample_weight
-    if params and routed:
-        params = process_routing(self, "score", **params)["scorer"]["score"]
-    return self.scorer_(self.estimator_, X, as_learnable(y), **params)
-
-
-class HammerGridSearchCV(BaseHammer):
+class HammerGridSearchCV(BlockSearch):
     """Search a grid, like ``GridSearchCV``, and bound the error rate of the result.
 
     The rows are shuffled into blocks, and each choice of a few blocks is one member's holdout.
@@ -384,25 +472,11 @@ class HammerGridSearchCV(BaseHammer):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _fit(self, call: FitCall) -> None:
-        _fit_by_blocks(self, call, grid_points(self.param_grid, call.seed))
-
-    n_splits_: int
-    multimetric_: bool
-    refit_time_: float
-    _tuned_by: Floats | ScoringLike  # What `scorer_` is made from: the costs, or a scoring.
-
-    _added_keywords = "metrics", "pos_label", "refit"
-    _random_state = seed_or_splitters
-    _routed_scorer = _routed_scorer
-    scorer_ = property(_fitted_scorer)
-    fit = fit  # type: ignore[assignment]
-    score = score
-    __metadata_request__fit: ClassVar[Params] = {"X_unlabeled": True}
-    __metadata_request__score: ClassVar[Params] = {"sample_weight": UNUSED}
+    def _points(self, seed: int) -> Iterable[Params]:
+        return grid_points(self.param_grid, seed)
 
 
-class HammerRandomizedSearchCV(BaseHammer):
+class HammerRandomizedSearchCV(BlockSearch):
     """Search at random, like ``RandomizedSearchCV``, and bound the error rate of the result.
 
     The candidates are sampled once, and the rows are shuffled into blocks. Each choice of a few
@@ -543,31 +617,18 @@ class HammerRandomizedSearchCV(BaseHammer):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _fit(self, call: FitCall) -> None:
-        space, n_iter = self.param_distributions, validation.check_integer("n_iter", self.n_iter, 1)
+    def _points(self, seed: int) -> Iterable[Params]:
+        n_iter = validation.check_integer("n_iter", self.n_iter, 1)
+        space = self.param_distributions
         if not (isinstance(space, Mapping) or (isinstance(space, list | tuple) and space)):
             wanted = "a dict of lists and distributions, or a list of at least one such dict"
             raise validation.invalid("param_distributions", space, wanted)
-        if (seed := call.seed) >= 2**32:  # Past what a RandomState takes.
+        if seed >= 2**32:  # Past what a RandomState takes.
             (seed,) = integer_seeds(seed, Stream.CANDIDATES, 1)
-        _fit_by_blocks(self, call, ParameterSampler(space, n_iter, random_state=seed))
-
-    n_splits_: int
-    multimetric_: bool
-    refit_time_: float
-    _tuned_by: Floats | ScoringLike  # What `scorer_` is made from: the costs, or a scoring.
-
-    _added_keywords = "metrics", "pos_label", "refit"
-    _random_state = seed_or_splitters
-    _routed_scorer = _routed_scorer
-    scorer_ = property(_fitted_scorer)
-    fit = fit  # type: ignore[assignment]
-    score = score
-    __metadata_request__fit: ClassVar[Params] = {"X_unlabeled": True}
-    __metadata_request__score: ClassVar[Params] = {"sample_weight": UNUSED}
+        return ParameterSampler(space, n_iter, random_state=seed)
 
 
-class HammerSearchCV(BaseHammer):
+class HammerSearchCV(BaseSearch):
     """Search a grid inside independent random splits, and bound the error rate of the result.
 
     The grid is tuned inside each of several random splits, on the training rows alone. Each
@@ -589,7 +650,8 @@ class HammerSearchCV(BaseHammer):
     test_size : float, default=0.4
         The share of rows, or of groups, that each split holds out.
     top_fraction : float, default=0.2
-        The share of the members to draw among, and at least one member.
+        The share of the members to draw among, and at least one member. Members that tie for the
+        last place share it.
     inner_cv : int, default=3
         The number of folds within a split's training rows. Every candidate runs the first fold, and
         the best third so far, at least two, go on to each next one.
@@ -618,6 +680,8 @@ class HammerSearchCV(BaseHammer):
     cv_results_ : dict of columns
         One row per candidate, with the keys of ``GridSearchCV``'s. A split's score is the accuracy,
         or minus the cost, on its first inner fold. ``n_wins`` counts the splits won.
+    n_splits_, refit_time_, multimetric_ : int, float, bool
+        The number of members, the seconds that `estimator_` took to fit, and always False.
     pool_results_ : dict of columns
         One row per split, for its winner.
     held_out_ : ndarray of int
@@ -641,6 +705,19 @@ class HammerSearchCV(BaseHammer):
     >>> search.best_params_, search.certificate_.bound < 0.12
     ({'C': 10}, True)
     """
+
+    # What the other searches take as parameters is fixed here.
+    metrics = None
+    pos_label = None
+    scoring = None
+    refit = False
+
+    _added_attributes: ClassVar[Params] = {
+        **BaseSearch._added_attributes,
+        "n_splits_": None,
+        "refit_time_": None,
+        "multimetric_": False,
+    }
 
     def __init__(
         self,
@@ -669,26 +746,27 @@ class HammerSearchCV(BaseHammer):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _fit(self, call: FitCall) -> None:
-        n_splits = validation.check_integer("n_splits", self.n_splits, 1)
+    def _points(self, seed: int) -> Iterable[Params]:
+        return grid_points(self.param_grid, seed)
+
+    def _count_members(self, data: Dataset) -> int:
+        return validation.check_integer("n_splits", self.n_splits, 1)
+
+    def _schedule(self, data: Dataset, seed: int, *, tunes: bool) -> Schedule:
+        n_splits = self._count_members(data)
+        test_size = validation.check_share("test_size", self.test_size)
         n_folds = validation.check_integer("inner_cv", self.inner_cv, 2)
-        cv = ShuffleSplit(n_splits, test_size=validation.check_share("test_size", self.test_size))
-        fraction = validation.check_share("top_fraction", self.top_fraction, allow_one=True)
-        candidates = self._expand(call, grid_points(self.param_grid, call.seed), lambda _: n_splits)
-        check_pool_size(len(candidates) * n_splits)
-        delta = validation.check_delta(self.delta)
-        data = self._check_data(call, candidates)
-        metric, seeds = data.metrics.lead, integer_seeds(call.seed, Stream.MEMBERS, n_splits)
-        n_rounds = min(n_folds, data.n_units) if len(candidates) > 1 else 1
+        n_rounds = min(n_folds, data.n_units) if tunes else 1
+        splits = Splits(ShuffleSplit(n_splits, test_size=test_size), data, seed)
+        seeds = integer_seeds(seed, Stream.MEMBERS, n_splits)
+        return own_folds_schedule(splits, seeds, data, n_folds, n_rounds)
 
-        def risk(found: Evaluation) -> float:  # To the last bit as the "top" posterior ranks them.
-            return found.counts[0].total / metric.max_loss / found.counts[0].size
+    def _tuning_scorer(
+        self, call: FitCall, candidates: list[Candidate], data: Dataset
+    ) -> CandidateScorer:
+        """Tune by the errors or the costs, added up over the folds."""
+        return replace(CandidateScorer.of_metric(data.metrics.lead), by_total=True)
 
-        top = TopModels(n_splits, risk, fraction, shares_ties=False)
-        scorer = replace(CandidateScorer.of_metric(metric), by_total=True)
-        halving = SuccessiveHalving(len(candidates), scorer)
-        schedule = own_folds_schedule(Splits(cv, data, call.seed), seeds, data, n_folds, n_rounds)
-        pool = Pool(candidates, schedule, halving, top).fit(data, self.n_jobs, self.verbose)
-        rule = DrawRule(delta, top.size_prior, "top", None, exchangeable=True)
-        self._draw(pool, data, rule, metric.choose_method("auto", data.unit), call.seed)
-        _name_the_best(self, pool, cv_results(pool, halving.first_rounds(), skip_failures=True))
+    def _cv_results(self, pool: Pool, halving: SuccessiveHalving) -> Columns:
+        """With no `error_score` to stand in for them, the means skip the fits that failed."""
+        return cv_results(pool, halving.first_rounds(), skip_failures=True)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TypeAlias, cast
+from typing import cast
 
 import numpy as np
 from sklearn.utils import Tags
@@ -20,156 +20,163 @@ from .._fitting.jobs import Evaluation
 from .._fitting.models import TopModels
 from .._fitting.pool import Pool
 from .._fitting.predictions import SCORE_METHODS, Response
-from .._fitting.schedules import block_schedule, product_schedule
+from .._fitting.schedules import Schedule, block_schedule, product_schedule
 from .._fitting.thresholds import Thresholded, ThresholdSelector, ThresholdTuner
+from .._metrics.base import Metric
 from .._metrics.counts import Counts, Predictions
 from .._metrics.measurements import Measurement, MetricSet, positive_position
 from .._metrics.targets import FIXED_SEQUENCE, ORDER_STATISTIC, TARGETS, Confusion, Target
 from .._stats.thresholds import ThresholdSequence, fewest_rows
-from .._typing import Bools, Classifier, Json, Labels, RandomStateLike, Table
-from .base import BaseHammer, FitCall, seed_or_splitters
-
-TargetClassifier: TypeAlias = "HammerThresholdClassifier | HammerSelectiveClassifier"
+from .._typing import Bools, Classifier, Columns, Json, Labels, RandomStateLike, Table
+from .base import BaseHammer, FitCall, check_metrics, seed_or_splitters
 
 _KEYWORDS = "min_recall", "max_false_positive_rate", "min_precision"
 _MANY_ROWS = 20_000  # From here on, half as many members on more rows each do as well.
 
 
-def _price(target: Target, evaluation: Evaluation) -> float:
-    """Return the loss that members are ranked by. One that proved nothing comes last."""
-    assert isinstance(evaluation, Thresholded)
-    counts = evaluation.confusion.counts(target.price)
-    return (counts.mean if counts.size else 1.0) + (not evaluation.proof["proved"])
+class TargetClassifier(BaseHammer):
+    """A classifier with a proved threshold. A subclass names the target, and the score to cut."""
 
+    metrics: str | Sequence[str] | None
+    pos_label: object
+    cv: BlocksLike
+    n_test_folds: int | None
+    n_repeats: int
+    delta: float
 
-def _details(cut: Thresholded, positive: int | None) -> dict[str, Json]:
-    """Return the facts about the threshold that enter no bound."""
-    value = cut.threshold if math.isfinite(cut.threshold) else str(cut.threshold)
-    curve = {name: [getattr(each, name) for each in cut.curve] for name in Confusion._fields}
-    facts = {"value": value, "score": cut.method, "n_held_out": sum(cut.confusion)}
-    if cut.method == "decision_function" and positive is not None:
-        facts["negated"] = positive == 0
-    return {"threshold": cast(Json, {**facts, "curve": curve})}
+    threshold_: float
+    # As they were at the fit: the target's keyword, the scoring method and the positive class.
+    _fitted_for: tuple[str, str, int | None]
 
+    def _fit(self, call: FitCall) -> None:
+        # Check.
+        self._check_call(call)
+        keyword = self._keyword()
+        target = TARGETS[keyword]
+        value = validation.check_share(keyword, getattr(self, keyword))
+        delta = validation.check_delta(self.delta)
+        candidates = expand(call.estimators, [{}])
+        data = self._check_data(call, candidates)
+        response = self._response(data.classes)
+        data = self._with_metrics(data, candidates, target)
 
-def _check_call(hammer: TargetClassifier, call: FitCall) -> None:
-    if is_collection(hammer.estimator):
-        wanted = "one classifier (to choose among several, pass a search over them)"
-        raise validation.invalid("estimator", hammer.estimator, wanted)
-    if call.groups is not None:
-        raise ValueError(
-            f"{type(hammer).__name__} cannot take groups: its threshold is proved by counting "
-            "independent rows, and rows of one group are not. Keep one random row of each "
-            "group, or bound a new group's mean loss with HammerGridSearchCV."
+        # Split. A frozen model is the only member, and gets every row.
+        if candidates[0].frozen:
+            schedule = product_schedule(candidates, np.ones(1), None, call.seed)
+            n_jobs: int | None = 1
+        else:
+            schedule = self._schedule(data, call.seed, tunes=target.method == FIXED_SEQUENCE)
+            n_jobs = self.n_jobs
+
+        # Fit the pool. Each member sets its threshold at the level that the draw will give it.
+        top = TopModels(schedule.prior.size, partial(_price, target))
+        level = planned_log_level(top.size_prior, delta)
+        tuner = ThresholdTuner(ThresholdSelector(target, target.rate(value), level, response))
+        pool = Pool(candidates, schedule, tuner, top)
+        pool.fit(data, n_jobs, self.verbose)
+        pool.report_failures(fewest=top.size)
+        members = cast(list[Thresholded | None], pool.evaluations())
+
+        # Draw.
+        counts = _counts(members, target.claim)
+        scored = ScoredPool.of(target.claim, "binomial", top.size_prior, pool.prior, counts)
+        drawn = top.shared_rule(delta).draw(scored, call.seed)
+        cut = cast(Thresholded, members[drawn.member])
+        self.threshold_ = cut.threshold
+        self._fitted_for = (keyword, cut.method, response.positive)
+
+        # Certify.
+        label = None
+        if response.positive is not None:
+            label = data.metrics.classes[response.positive]
+        draw = ThresholdDraw(
+            pool=scored,
+            posterior=drawn.posterior,
+            member=drawn.member,
+            delta=delta,
+            target=target,
+            own=target.measure(cut.confusion, label, {"target": value, **cut.proof}),
         )
+        self._certify_threshold(pool, data, draw, cut, response.positive)
+        self.pool_results_ |= _threshold_columns(members, target.price)
 
+    def _keyword(self) -> str:
+        """Return the name of the parameter that holds the target."""
+        raise NotImplementedError
 
-def _with_metrics(
-    hammer: TargetClassifier, data: Dataset, candidates: list[Candidate], target: Target
-) -> Dataset:
-    """Add the user's metrics, or refuse one that has no theorem under a chosen threshold."""
-    requested, label = hammer._requested(hammer.metrics, data, candidates), hammer.pos_label
-    if not target.abstains:
-        label = label if any(metric.takes_class for metric in requested) else None
-        for metric in (x for x in requested if not (x.needs_scores or x.threshold_method)):
+    def _response(self, classes: Labels) -> Response:
+        """Return the score to set the threshold on."""
+        raise NotImplementedError
+
+    def _random_state(self) -> RandomStateLike:
+        return seed_or_splitters(self.random_state, self.cv)
+
+    def _check_call(self, call: FitCall) -> None:
+        if is_collection(self.estimator):
+            wanted = "one classifier (to choose among several, pass a search over them)"
+            raise validation.invalid("estimator", self.estimator, wanted)
+        if call.groups is not None:
             raise ValueError(
-                f"No theorem here bounds {metric.name!r} under a threshold that was chosen on the "
-                "same rows. Leave it out, or pass the fitted model and fresh rows to certify_model."
+                f"{type(self).__name__} cannot take groups: its threshold is proved by counting "
+                "independent rows, and rows of one group are not. Keep one random row of each "
+                "group, or bound a new group's mean loss with HammerGridSearchCV."
             )
-    return data.asking(requested, label, leads=False)
 
+    def _with_metrics(self, data: Dataset, candidates: list[Candidate], target: Target) -> Dataset:
+        """Add the user's metrics, or refuse one that has no theorem under a chosen threshold."""
+        requested = check_metrics(self.metrics, data, candidates)
+        if target.abstains:
+            return data.asking(requested, self.pos_label, leads=False)
+        label = None  # The target uses pos_label, so no metric has to.
+        for metric in requested:
+            if not (metric.needs_scores or metric.threshold_method):
+                raise ValueError(
+                    f"No theorem here bounds {metric.name!r} under a threshold that was chosen on "
+                    "the same rows. Leave it out, or pass the fitted model and fresh rows to "
+                    "certify_model."
+                )
+            if metric.takes_class:
+                label = self.pos_label
+        return data.asking(requested, label, leads=False)
 
-def _beside_threshold(
-    metrics: MetricSet, draw: ThresholdDraw, seen: Predictions | None
-) -> Iterator[Measurement]:
-    """Measure the user's metrics, other than those that the target claims by itself."""
-    own = {each.metric.name for each in draw.own}
-    for metric in (each for each in metrics.requested if each.name not in own):
-        method = draw.target.method_beside(metric) or metrics.method(metric)
-        yield metrics.measurement(metric, metrics.count_drawn(metric, seen), method)
-
-
-def _fit_target(hammer: TargetClassifier, call: FitCall, keyword: str) -> None:
-    """Fit the members, each with the threshold that proves the target named by this keyword."""
-    target, value = TARGETS[keyword], validation.check_share(keyword, getattr(hammer, keyword))
-    delta, candidates = validation.check_delta(hammer.delta), expand(call.estimators, [{}])
-    data = hammer._check_data(call, candidates)
-    response = hammer._response(data.classes)
-    data = _with_metrics(hammer, data, candidates, target)
-    if candidates[0].frozen:
-        schedule = product_schedule(candidates, np.ones(1), None, call.seed)
-        n_jobs = cast(int | None, 1)
-    else:
+    def _schedule(self, data: Dataset, seed: int, *, tunes: bool) -> Schedule:
         automatic = (6, 3) if data.n_rows < _MANY_ROWS else (5, 2)
-        design = Design.check(hammer.cv, hammer.n_test_folds, hammer.n_repeats, data, automatic)
-        tunes = target.method == FIXED_SEQUENCE
-        schedule = block_schedule(Blocks(design, data, call.seed), data, tunes=tunes)
-        n_jobs = hammer.n_jobs
+        design = Design.check(self.cv, self.n_test_folds, self.n_repeats, data, automatic)
+        return block_schedule(Blocks(design, data, seed), data, tunes=tunes)
 
-    top = TopModels(schedule.prior.size, partial(_price, target))
-    level = planned_log_level(top.size_prior, delta)
-    tuner = ThresholdTuner(ThresholdSelector(target, target.rate(value), level, response))
-    pool = Pool(candidates, schedule, tuner, top).fit(data, n_jobs, hammer.verbose)
-    pool.report_failures(fewest=top.size)
+    def _certify_threshold(
+        self, pool: Pool, data: Dataset, draw: ThresholdDraw, cut: Thresholded, positive: int | None
+    ) -> None:
+        """Certify the member. Its threshold has seen the uncopied rows, so they get no claim."""
+        checked = self._adopt(pool, data, draw)
+        data, predictions, doubts = self._add_scores(data, checked.predictions)
+        measurements = list(draw.own)
+        if draw.target.abstains:  # `predict` has no threshold, so it gets the usual claims.
+            measurements += data.metrics.measure(checked.counts, predictions, draw.log_level)
+        else:
+            measurements += _beside_threshold(data.metrics, draw, predictions)
 
-    members = cast(list[Thresholded | None], pool.evaluations())
-    counts = [each.confusion.counts(target.claim) if each else None for each in members]
-    scored = ScoredPool.of(target.claim, "binomial", top.size_prior, pool.prior, counts)
-    drawn = top.shared_rule(delta).draw(scored, call.seed)
-    cut = cast(Thresholded, members[drawn.member])
-    label = None if response.positive is None else data.metrics.classes[response.positive]
-    own = target.measure(cut.confusion, label, {"target": value, **cut.proof})
-    draw = ThresholdDraw(
-        pool=scored,
-        posterior=drawn.posterior,
-        member=drawn.member,
-        delta=delta,
-        target=target,
-        own=own,
-    )
-    hammer.threshold_, hammer._fitted_for = cut.threshold, (keyword, cut.method, response.positive)
-    _certify_threshold(hammer, pool, data, draw, cut)
+        caveats = list(checked.caveats)
+        answered = None
+        if draw.target.abstains and predictions is not None and not caveats:
+            answered, caveats = check_answers(self, data, predictions, cut.confusion)
+        caveats += self._find_copies(pool, data, draw, predictions, answered).caveats
+        caveats += doubts
+        if cut.proof["proved"]:
+            caveats += _useless_threshold(draw.target, cut.confusion)
+        else:
+            caveats.append(_unproved_target(draw, cut.confusion, data, positive))
+        self._issue(pool, data, draw, measurements, predictions, caveats, _details(cut, positive))
 
-    prices = [each.confusion.counts(target.price) if each else Counts.zeros(1) for each in members]
-    hammer.pool_results_ |= {
-        "threshold": np.array([each.threshold if each else np.nan for each in members]),
-        target.price.name: target.price.observed(Counts.join(prices)),
-    }
-
-
-def _certify_threshold(
-    hammer: TargetClassifier, pool: Pool, data: Dataset, draw: ThresholdDraw, cut: Thresholded
-) -> None:
-    """Check the drawn member. Its threshold has seen the uncopied rows, so they get no claim."""
-    checked, answered = hammer._adopt(pool, data, draw), None
-    measurements, caveats = list(draw.own), list(checked.caveats)
-    data, seen, doubts = hammer._add_scores(data, checked.predictions)
-    if draw.target.abstains:  # The threshold does not touch `predict`, which gets the usual claims.
-        measurements += data.metrics.measure(checked.counts, seen, draw.log_level)
-        if seen is not None and not caveats:
-            answered, caveats = check_answers(hammer, data, seen, cut.confusion)
-    else:
-        measurements += _beside_threshold(data.metrics, draw, seen)
-    caveats += [*hammer._find_copies(pool, data, draw, seen, answered).caveats, *doubts]
-    if cut.proof["proved"]:
-        caveats += useless_threshold(draw.target, cut.confusion)
-    else:
-        caveats += [unproved_target(draw, cut.confusion, data, hammer._fitted_for[2])]
-    details = _details(cut, hammer._fitted_for[2])
-    hammer._certify(pool, data, draw, measurements, seen, caveats, details)
+    def _passes(self, X: Table) -> Bools:
+        """Tell for each row whether its score is at or above the threshold."""
+        X = self._member_input(X)
+        _, method, positive = self._fitted_for
+        scores = Response((method,), positive).scores(self.estimator_, X, self.classes_)
+        return scores >= self.threshold_
 
 
-def _passes(hammer: TargetClassifier, X: Table) -> Bools:
-    """Tell for each row whether its score is at or above the threshold."""
-    X = hammer._member_input(X)
-    _, method, positive = hammer._fitted_for
-    return (
-        Response((method,), positive).scores(hammer.estimator_, X, hammer.classes_)
-        >= hammer.threshold_
-    )
-
-
-class HammerThresholdClassifier(BaseHammer):
+class HammerThresholdClassifier(TargetClassifier):
     """Set a binary classifier's threshold so that it provably meets one target.
 
     The rows are shuffled into blocks. Each member is fitted on some, and takes the most useful
@@ -255,12 +262,6 @@ class HammerThresholdClassifier(BaseHammer):
     0.8
     """
 
-    threshold_: float
-    # As they were at the fit: the target's keyword, the scoring method and the positive class.
-    _fitted_for: tuple[str, str, int | None]
-    _added_keywords = ("metrics",)
-    _random_state = seed_or_splitters
-
     def __init__(
         self,
         estimator: Classifier,
@@ -294,15 +295,15 @@ class HammerThresholdClassifier(BaseHammer):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _fit(self, call: FitCall) -> None:
-        _check_call(self, call)
-        given = [name for name in _KEYWORDS if getattr(self, name) is not None]
-        if len(given) != 1:
+    def _keyword(self) -> str:
+        keywords = [name for name in _KEYWORDS if getattr(self, name) is not None]
+        if len(keywords) != 1:
+            got = " and ".join(keywords) if keywords else "none"
             raise ValueError(
-                f"Give exactly one of {', '.join(_KEYWORDS)}; got {' and '.join(given) or 'none'}. "
+                f"Give exactly one of {', '.join(_KEYWORDS)}; got {got}. "
                 "One threshold can promise one of them, and the certificate bounds what it cost."
             )
-        _fit_target(self, call, given[0])
+        return keywords[0]
 
     def _response(self, classes: Labels) -> Response:
         if classes.size != 2:
@@ -314,12 +315,15 @@ class HammerThresholdClassifier(BaseHammer):
             "response_method", self.response_method, ("auto", *SCORE_METHODS)
         )
         positive = positive_position(self.pos_label, classes)
-        return Response(SCORE_METHODS if method == "auto" else (method,), positive)
+        if method == "auto":
+            return Response(SCORE_METHODS, positive)
+        return Response((method,), positive)
 
     def predict(self, X: Table) -> Labels:
         """Return the positive class where the score is at or above ``threshold_``."""
-        flagged = _passes(self, X)
-        return self.classes_[(flagged == bool(self._fitted_for[2])).astype(np.intp)]
+        flagged = self._passes(X)
+        positive = cast(int, self._fitted_for[2])
+        return self.classes_[np.where(flagged, positive, 1 - positive)]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -328,7 +332,7 @@ class HammerThresholdClassifier(BaseHammer):
         return tags
 
 
-class HammerSelectiveClassifier(BaseHammer):
+class HammerSelectiveClassifier(TargetClassifier):
     """Answer as many rows as can be, with a provable limit on the error among them.
 
     :meth:`predict` is the drawn model's own, for every row. :meth:`answers` says on which rows
@@ -410,11 +414,6 @@ class HammerSelectiveClassifier(BaseHammer):
     (0.02, True)
     """
 
-    threshold_: float
-    _fitted_for: tuple[str, str, int | None]
-    _added_keywords = "metrics", "pos_label"
-    _random_state = seed_or_splitters
-
     def __init__(
         self,
         estimator: Classifier,
@@ -442,9 +441,8 @@ class HammerSelectiveClassifier(BaseHammer):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _fit(self, call: FitCall) -> None:
-        _check_call(self, call)
-        _fit_target(self, call, "max_error")
+    def _keyword(self) -> str:
+        return "max_error"
 
     def _response(self, classes: Labels) -> Response:
         return Response(SCORE_METHODS, None)
@@ -456,44 +454,108 @@ class HammerSelectiveClassifier(BaseHammer):
         -------
         answered : ndarray of bool, of shape (n_samples,)
         """
-        return _passes(self, X)
+        return self._passes(X)
 
 
-def unproved_target(
+def _price(target: Target, evaluation: Evaluation) -> float:
+    """Return the loss that members are ranked by. One that proved nothing comes last."""
+    assert isinstance(evaluation, Thresholded)
+    counts = evaluation.confusion.counts(target.price)
+    price = counts.mean if counts.size else 1.0
+    if not evaluation.proof["proved"]:
+        price += 1.0
+    return price
+
+
+def _counts(members: list[Thresholded | None], metric: Metric) -> list[Counts | None]:
+    """Return each member's counts of a metric at its threshold, or None where it failed."""
+    return [None if member is None else member.confusion.counts(metric) for member in members]
+
+
+def _threshold_columns(members: list[Thresholded | None], price: Metric) -> Columns:
+    """Return the columns that a target adds to ``pool_results_``."""
+    thresholds = np.full(len(members), np.nan)
+    counts = [Counts.zeros(1)] * len(members)
+    for number, member in enumerate(members):
+        if member is not None:
+            thresholds[number] = member.threshold
+            counts[number] = member.confusion.counts(price)
+    return {"threshold": thresholds, price.name: price.observed(Counts.join(counts))}
+
+
+def _beside_threshold(
+    metrics: MetricSet, draw: ThresholdDraw, predictions: Predictions | None
+) -> Iterator[Measurement]:
+    """Measure the user's metrics, other than those that the target claims by itself."""
+    claimed = {measurement.metric.name for measurement in draw.own}
+    for metric in metrics.requested:
+        if metric.name in claimed:
+            continue
+        method = draw.target.method_beside(metric)
+        if method is None:
+            method = metrics.method(metric)
+        yield metrics.measurement(metric, metrics.count_drawn(metric, predictions), method)
+
+
+def _details(cut: Thresholded, positive: int | None) -> dict[str, Json]:
+    """Return the facts about the threshold that enter no bound."""
+    value = cut.threshold if math.isfinite(cut.threshold) else str(cut.threshold)
+    facts: dict[str, Json] = {"value": value, "score": cut.method, "n_held_out": sum(cut.confusion)}
+    if cut.method == "decision_function" and positive is not None:
+        facts["negated"] = positive == 0
+    curve: dict[str, Json] = {}
+    for name in Confusion._fields:
+        curve[name] = [getattr(point, name) for point in cut.curve]
+    return {"threshold": {**facts, "curve": curve}}
+
+
+def _unproved_target(
     draw: ThresholdDraw, confusion: Confusion, data: Dataset, positive: int | None
 ) -> Caveat:
     """Return the warning for a drawn member that fell back on the safe rule."""
-    target, level = draw.target, draw.planned_log_level
-    held, in_all, which = sum(confusion), data.n_rows, "rows"
+    target = draw.target
+    level = draw.planned_log_level
+    held = sum(confusion)
+    in_all = data.n_rows
     if target.method == FIXED_SEQUENCE and held == in_all:  # Frozen, so no start has all the level.
         level += math.log(ThresholdSequence.fixed(probabilities=False, lowest=None).shares.max())
     needed = fewest_rows(draw.rate, level)
     in_y = math.ceil(needed * in_all / held)
-    if positive is not None:
-        negatives = target.counts_negatives
-        code, n_good = positive ^ negatives, confusion.good_through + confusion.good_stopped
-        held, in_all = held - n_good if negatives else n_good, int((data.codes == code).sum())
+
+    which = "rows"
+    if positive is not None:  # The proof counts the rows of one class.
+        n_positive = confusion.good_through + confusion.good_stopped
+        if target.counts_negatives:
+            code = 1 - positive
+            held -= n_positive
+        else:
+            code = positive
+            held = n_positive
+        in_all = int(np.sum(data.codes == code))
         which = f"rows of class {validation.brief(data.classes[code])}"
-    if held < needed:
-        reason = f"It takes at least {needed:,} {which}, and y has {held:,}."
-        if in_y > needed:
-            reason = (
-                f"It takes at least {needed:,} held-out {which}, or about {in_y:,} in all. The "
-                f"drawn member has {held:,} of the {in_all:,} in y."
-            )
-        reason += " Gather more, or ask for less."
-    else:
+
+    if held >= needed:
         reason = (
             f"No threshold passed its test: the model errs too often even where it is surest, or "
             f"too few rows lie there. It takes {needed:,} held-out rows above a threshold if none "
             "is wrong, and more if some are. Use a better model or more rows, or ask for less."
+        )
+    elif in_y > needed:
+        reason = (
+            f"It takes at least {needed:,} held-out {which}, or about {in_y:,} in all. The drawn "
+            f"member has {held:,} of the {in_all:,} in y. Gather more, or ask for less."
+        )
+    else:
+        reason = (
+            f"It takes at least {needed:,} {which}, and y has {held:,}. Gather more, or ask for "
+            "less."
         )
     asked = draw.proof["target"]
     text = f"{target.keyword}={asked} could not be proved, so the classifier {target.safe_rule}."
     return Caveat(f"{text} {reason}", "guaranteed", warns=True)
 
 
-def useless_threshold(target: Target, confusion: Confusion) -> Iterator[Caveat]:
+def _useless_threshold(target: Target, confusion: Confusion) -> Iterator[Caveat]:
     """Warn of an order statistic that is proved, but does no more than the safe rule."""
     n_through = confusion.good_through + confusion.bad_through
     as_if_safe = 0 if target.counts_negatives else sum(confusion)

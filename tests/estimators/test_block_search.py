@@ -213,8 +213,10 @@ def test_routing_to_the_scorer():
 @pytest.mark.parametrize("scoring", [None, "roc_auc"])
 def test_a_kernel_gives_what_its_features_give(data, scoring):
     X, y = data
-    plain = search(SVC(kernel="linear"), {"C": [0.01, 1]}, scoring=scoring).fit(X, y)
-    kernel = search(SVC(kernel="precomputed"), {"C": [0.01, 1]}, scoring=scoring).fit(X @ X.T, y)
+    plain = search(SVC(kernel="linear"), {"C": [0.01, 1]}, scoring=scoring, cv=3).fit(X, y)
+    kernel = search(SVC(kernel="precomputed"), {"C": [0.01, 1]}, scoring=scoring, cv=3).fit(
+        X @ X.T, y
+    )
     assert kernel.certificate_.bound == plain.certificate_.bound
     assert kernel.best_score_ == pytest.approx(plain.best_score_)
     assert kernel.score(X[:50] @ X.T, y[:50]) == pytest.approx(plain.score(X[:50], y[:50]))
@@ -250,6 +252,7 @@ def test_scores_that_all_fail_are_not_passed_off_as_a_tuning():
         search(SVC(), {"C": [1, 2]}, scoring="f1").fit(*load_iris(return_X_y=True))
 
 
+@pytest.mark.slow
 def test_parallel_scoring_gives_the_serial_results(data):
     model = search(DecisionTreeClassifier(), {"max_depth": range(1, 8)}, scoring="f1", n_repeats=2)
     serial, parallel = (sklearn.clone(model).set_params(n_jobs=n).fit(*data) for n in (1, 2))
@@ -298,7 +301,7 @@ def test_a_scorers_name_stays_text(data):
 @pytest.mark.parametrize("seed", [3, None, 2**40])
 def test_random_candidates(data, seed):
     space = [{"C": loguniform(0.01, 100), "kernel": ["rbf", "linear"]}]
-    model = HammerRandomizedSearchCV(SVC(), space, n_iter=4, random_state=seed).fit(*data)
+    model = HammerRandomizedSearchCV(SVC(), space, n_iter=4, cv=3, random_state=seed).fit(*data)
     assert len({point["C"] for point in model.cv_results_["params"]}) == 4
     assert model.best_params_["C"] == model.best_estimator_.C
     if seed == 3:
@@ -327,7 +330,7 @@ def test_the_certificate_names_what_an_inner_search_chose(hammer, data):
 
 
 @pytest.mark.filterwarnings("ignore:OptunaSearchCV is experimental", "ignore::ResourceWarning")
-@pytest.mark.parametrize("kind", ["new", "used", "database"])
+@pytest.mark.parametrize("kind", ["new", "used", pytest.param("database", marks=pytest.mark.slow)])
 def test_an_optuna_study_that_may_have_seen_the_held_out_rows(data, kind, tmp_path, recwarn):
     integration, optuna = map(pytest.importorskip, ("optuna_integration", "optuna"))
     storage = f"sqlite:///{tmp_path}/study.db" if kind == "database" else None
@@ -356,9 +359,11 @@ class Tracked(Column):
 def test_only_models_that_can_still_be_drawn_are_held(kind):
     X, y = noisy_copies(np.random.default_rng(0), 1000, np.linspace(0.1, 0.5, 50))
     Tracked.alive, Tracked.peak = weakref.WeakSet(), 0
-    model = search(Tracked(), {"among": [1, 2]}, n_repeats=4, cost_matrix=[[0, 1], [math.pi, 0]])
+    grid = {"among": [1, 2]}
+    costs = [[0, 1], [math.pi, 0]]  # So that members do not tie.
+    model = search(Tracked(), grid, n_repeats=4, cost_matrix=costs)
     if kind == "splits":
-        model = HammerSearchCV(Tracked(), {"among": [1, 2]}, n_splits=40, random_state=0)
+        model = HammerSearchCV(Tracked(), grid, n_splits=40, cost_matrix=costs, random_state=0)
     gc.disable()
     try:
         model.fit(X, y)

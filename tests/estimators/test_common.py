@@ -45,6 +45,12 @@ def expected_failures(estimator):
     return failures
 
 
+@estimator_checks.parametrize_with_checks(ESTIMATORS, legacy=False)
+def test_api_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
 @estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)

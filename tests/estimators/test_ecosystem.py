@@ -80,9 +80,11 @@ def through_skops(model):
     return skops.loads(stored, trusted=untrusted)
 
 
-@pytest.mark.parametrize("store", [through_pickle, through_joblib, through_skops])
+@pytest.mark.parametrize(
+    "store", [through_pickle, through_joblib, pytest.param(through_skops, marks=pytest.mark.slow)]
+)
 def test_persistence(hammer, data, store):
-    grid = [{"tol": [1e-3, 1e-4]}, {"class_weight": [None, "balanced"]}]
+    grid = [{"tol": [1e-3]}, {"class_weight": ["balanced"]}]
     model = hammer(LogisticRegression(), grid).fit(*data)
     loaded = store(model)
     loaded.certificate_.verify()

@@ -16,7 +16,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
-from sklearn.naive_bayes import MultinomialNB
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.random_projection import GaussianRandomProjection
@@ -134,12 +134,13 @@ def test_seeds_reach_grids_and_splitters_inside_a_member(hammer, data):
     assert first.estimator_.best_score_ == second.estimator_.best_score_
 
 
-@pytest.mark.parametrize("state", [int, np.int64, np.random.RandomState, np.random.default_rng])
-def test_random_states(hammer, data, state):
+def test_random_states(hammer, data):
     def rows(random_state):
         return hammer(Spy(), random_state=random_state).fit(*data).estimator_.X_.tolist()
 
-    assert rows(state(1)) == rows(state(1)) != rows(state(2))
+    assert rows(1) == rows(np.int64(1)) != rows(2)
+    for state in np.random.RandomState, np.random.default_rng:
+        assert rows(state(1)) == rows(state(1)) != rows(state(2))
     assert rows(None) != rows(None)
 
 
@@ -181,7 +182,7 @@ def test_routing_through_a_nest(hammer, data):
 
 @pytest.mark.parametrize("routing", [False, True])
 def test_groups_reach_a_member_that_splits_by_them(hammer, data, routing):
-    member = GridSearchCV(SVC(), {"C": [1]}, cv=GroupKFold(2))
+    member = GridSearchCV(GaussianNB(), {}, cv=GroupKFold(2))
     with sklearn.config_context(enable_metadata_routing=routing):
         for nest in (member, make_pipeline(StandardScaler(), member)):
             assert hammer(nest).fit(*data, groups=ROWS // 3).score(*data) > 0.8
@@ -213,7 +214,7 @@ def test_too_many_rows_are_refused_at_once(hammer):
 
 def test_totals_are_kept_and_not_predictions(hammer):
     y = np.arange(40_000) % 2
-    model = hammer([FrozenEstimator(Column(0).fit(None, y)) for _ in range(200)])
+    model = hammer([FrozenEstimator(Column(0).fit(None, y))] * 200)
     tracemalloc.start()
     model.fit(y[:, None], y)
     peak = tracemalloc.get_traced_memory()[1]

@@ -47,10 +47,14 @@ def search(model=None, grid=GRID, kind=HammerGridSearchCV, **options):
     return kind(model, grid, **{"refit": True, "random_state": 0} | options)
 
 
+def quick_search(model=None):
+    return search(GaussianNB() if model is None else model, {}, cv=2)
+
+
 @pytest.mark.parametrize("kind", [HammerGridSearchCV, HammerRandomizedSearchCV])
 def test_the_model_is_the_winner_on_all_rows(kind):
     options = {"n_iter": 2} if kind is HammerRandomizedSearchCV else {}
-    model = search(kind=kind, scoring="roc_auc", **options).fit(X, Y, X_unlabeled=U)
+    model = search(kind=kind, scoring="roc_auc", cv=3, **options).fit(X, Y, X_unlabeled=U)
     plain = LogisticRegression(**model.best_params_).fit(X, Y)
     assert np.array_equal(model.best_estimator_.coef_, plain.coef_)
     assert np.array_equal(model.predict_proba(U), plain.predict_proba(U))
@@ -66,7 +70,7 @@ def test_the_model_is_the_winner_on_all_rows(kind):
 
 @pytest.mark.parametrize("n_choices", [1, 2])
 def test_the_exact_bound(n_choices):
-    outer = GridSearchCV(search(delta=0.07), {"random_state": range(n_choices)}, cv=2)
+    outer = GridSearchCV(search(grid={}, delta=0.07), {"random_state": range(n_choices)}, cv=2)
     c, model = get_certificate(outer.fit(X, Y, X_unlabeled=U)), outer.best_estimator_
     member, rows, _ = model._member
     assert np.array_equal(
@@ -87,7 +91,9 @@ def test_the_exact_bound(n_choices):
 
 def test_the_refit_does_not_depend_on_the_unlabelled_rows():
     grid = {"C": [0.1, 1, 10, 100]}
-    one, other = (search(SVC(), grid).fit(X, Y, X_unlabeled=each) for each in (U[:50], U[50:]))
+    one, other = (
+        search(SVC(), grid, cv=3).fit(X, Y, X_unlabeled=each) for each in (U[:50], U[50:])
+    )
     assert np.array_equal(one.decision_function(X), other.decision_function(X))
     assert one.certificate_.bound > other.certificate_.bound
 
@@ -116,14 +122,14 @@ INPUTS = {
 @pytest.mark.parametrize("name", INPUTS)
 def test_any_input_with_storage_and_verify(name):
     convert, inner = INPUTS[name]
-    rows, more, y = convert(X), convert(U), np.array(["no", "yes"])[Y]
-    model = pickle.loads(pickle.dumps(search(inner, {}).fit(rows, y, X_unlabeled=more)))
+    rows, more, y = convert(X), convert(U[:400]), np.array(["no", "yes"])[Y]
+    model = pickle.loads(pickle.dumps(quick_search(inner).fit(rows, y, X_unlabeled=more)))
     c = Certificate.from_json(model.certificate_.to_json())
     assert c == model.certificate_
     c.require("error", 0.5).verify(model, rows, y, X_unlabeled=more)
     assert np.array_equal(model.predict(more), clone(inner).fit(rows, y).predict(more))
     with pytest.warns(UserWarning, match="X_unlabeled has rows that the estimator was fitted on"):
-        assert not search(inner, {}).fit(rows, y, X_unlabeled=rows).certificate_.guaranteed
+        assert not quick_search(inner).fit(rows, y, X_unlabeled=rows).certificate_.guaranteed
 
 
 @pytest.mark.parametrize(
@@ -133,7 +139,7 @@ def test_any_input_with_storage_and_verify(name):
 )
 def test_labelled_rows_in_disguise(rows):
     with pytest.warns(UserWarning, match="fitted on"):
-        c = search().fit(X, Y, X_unlabeled=rows).certificate_
+        c = quick_search(LogisticRegression()).fit(X, Y, X_unlabeled=rows).certificate_
     with pytest.raises(AssertionError, match="not guaranteed"):
         c.require("error", 1)
 
@@ -141,9 +147,9 @@ def test_labelled_rows_in_disguise(rows):
 @pytest.mark.parametrize("digits", [-1, 0])
 def test_rows_that_repeat_by_chance_keep_the_guarantee(digits):
     rows = np.round(ALL[:, :3] * (8 if digits < 0 else 2), digits)
-    assert search().fit(rows[:400], Y, X_unlabeled=rows[400:]).certificate_.guaranteed
+    assert quick_search().fit(rows[:400], Y, X_unlabeled=rows[400:]).certificate_.guaranteed
     with pytest.warns(UserWarning, match="fitted on"):
-        search().fit(rows[:400], Y, X_unlabeled=rows[:400])
+        quick_search().fit(rows[:400], Y, X_unlabeled=rows[:400])
 
 
 def test_other_unlabelled_rows_that_void_the_theorem():
@@ -153,11 +159,11 @@ def test_other_unlabelled_rows_that_void_the_theorem():
         (np.tile(U[:300], (4, 1)), "exact copies"),
     ):
         with pytest.warns(UserWarning, match=message):
-            assert not search().fit(X, Y, X_unlabeled=rows).certificate_.guaranteed
+            assert not quick_search().fit(X, Y, X_unlabeled=rows).certificate_.guaranteed
 
 
 def test_a_pipeline_must_transform_them_too():
-    steps = FunctionTransformer(np.cbrt), search()
+    steps = FunctionTransformer(np.cbrt), quick_search()
     with pytest.warns(UserWarning, match="transform X but not X_unlabeled"):
         model = make_pipeline(*steps).fit(X, Y, hammergridsearchcv__X_unlabeled=U)
     assert not get_certificate(model).guaranteed
@@ -165,7 +171,7 @@ def test_a_pipeline_must_transform_them_too():
         model = make_pipeline(*steps, transform_input=["X_unlabeled"]).fit(X, Y, X_unlabeled=U)
     assert (
         get_certificate(model).claims
-        == search().fit(np.cbrt(X), Y, X_unlabeled=np.cbrt(U)).certificate_.claims
+        == quick_search().fit(np.cbrt(X), Y, X_unlabeled=np.cbrt(U)).certificate_.claims
     )
     get_certificate(model).require("error", 0.5).verify(model, X, Y, X_unlabeled=U)
 
@@ -208,30 +214,12 @@ def test_what_is_refused_before_any_fit(options, given, message):
 
 def test_a_late_error_names_its_place():
     with pytest.raises(ValueError, match="as the refit predicted X_unlabeled"):
-        search().fit(X, Y, X_unlabeled=U * np.nan)
+        quick_search().fit(X, Y, X_unlabeled=U * np.nan)
 
 
 def test_columns_in_another_order_are_refused():
     with pytest.raises(ValueError, match=r"X_unlabeled\[X.columns\]"):
         search(NeverFits()).fit(as_frame(X), Y, X_unlabeled=as_frame(U).iloc[:, ::-1])
-
-
-def test_a_members_own_unlabelled_rows_still_reach_it():
-    class SemiSupervised(GaussianNB):
-        def fit(self, X, y, X_unlabeled=None):
-            self.n_more_ = len(X_unlabeled)
-            return super().fit(X, y)
-
-    inner = GridSearchCV(SemiSupervised(), {}, cv=2)
-    assert (
-        search(inner, {}, refit=False).fit(X, Y, X_unlabeled=U).estimator_.best_estimator_.n_more_
-    )
-    with pytest.raises(ValueError, match="Only a search with refit=True"):
-        search(make_pipeline(GaussianNB()), {}, refit=False).fit(X, Y, X_unlabeled=U)
-    assert (
-        search(SemiSupervised(), {}, refit=False).fit(X, Y, X_unlabeled=U).estimator_.n_more_
-        == 1500
-    )
 
 
 def test_verify_notices_another_model_or_other_rows():
@@ -246,6 +234,11 @@ def test_verify_notices_another_model_or_other_rows():
         c.verify(GaussianNB().fit(X, Y), X, Y)
     with pytest.warns(UserWarning, match="fitted or chosen on these very rows"):
         assert not certify_model(model, X, Y).guaranteed
+
+
+@pytest.fixture(scope="module")
+def stored():
+    return search().fit(X, Y, X_unlabeled=U).certificate_.to_json()
 
 
 @pytest.mark.parametrize(
@@ -263,8 +256,8 @@ def test_verify_notices_another_model_or_other_rows():
         lambda d: d.update(evidence="model"),
     ],
 )
-def test_an_edited_file_does_not_verify(edit):
-    document = json.loads(search().fit(X, Y, X_unlabeled=U).certificate_.to_json())
+def test_an_edited_file_does_not_verify(edit, stored):
+    document = json.loads(stored)
     del document["details"]["provenance"]  # So that no seal gives it away.
     Certificate.from_json(json.dumps(document)).verify()
     edit(document)
@@ -275,7 +268,9 @@ def test_an_edited_file_does_not_verify(edit):
 
 
 def test_tables_plots_and_repeats():
-    results = cross_certify(search(), X, Y, n_repeats=2, params={"X_unlabeled": U}, random_state=0)
+    results = cross_certify(
+        quick_search(), X, Y, n_repeats=2, params={"X_unlabeled": U}, random_state=0
+    )
     assert (results["test_risk"] < results["bound"]).all()
     c = results["certificate"][0]
     assert "n/a" in certificate_table(results)

@@ -5,7 +5,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.svm import SVC
 
 from skhammer import HammerSearchCV
-from tests.helpers import Column, Spy, clopper_pearson, noisy_copies
+from tests.helpers import Column, Spy, clopper_pearson, fractional_bound, noisy_copies
 
 
 def test_it_finds_the_best_candidate_and_reports_like_grid_search():
@@ -22,7 +22,25 @@ def test_it_finds_the_best_candidate_and_reports_like_grid_search():
     assert search.best_score_ == table.mean_test_score[2]
     c = search.certificate_
     assert c.member_risks[c.member] <= np.sort(c.member_risks)[3]
-    assert c.bound == pytest.approx(clopper_pearson(c.member_losses[c.member], 240, 0.05 * 0.2))
+    assert c.bound == pytest.approx(fractional_bound(c))
+    assert c.bound <= clopper_pearson(c.member_losses[c.member], 240, 0.05 * 0.2) + 1e-12
+
+
+def test_members_that_tie_share_their_mass():
+    X, y = noisy_copies(np.random.default_rng(0), 500, [0])
+    certificate = HammerSearchCV(Column(0), {}, n_splits=10).fit(X, y).certificate_
+    assert certificate.posterior == pytest.approx(np.full(10, 0.1))
+    assert certificate.bound == pytest.approx(1 - 0.05 ** (1 / 200), rel=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("costs", "groups"), [([[0, 1], [3, 0]], None), (None, np.arange(120) // 2)]
+)
+def test_costs_and_groups_get_gaffkes_bound(costs, groups, data):
+    search = HammerSearchCV(SVC(), {}, n_splits=3, cost_matrix=costs, random_state=0)
+    certificate = search.fit(*data, groups=groups).certificate_
+    assert certificate.method == "gaffke"
+    certificate.verify(search, *data, groups=groups)
 
 
 def test_one_split_is_a_plain_holdout(data):

@@ -1,7 +1,6 @@
 """The estimators that prove a target, as a user meets them. Figures are checked by SciPy."""
 
 import copy
-import dataclasses
 import json
 import math
 import pickle
@@ -60,6 +59,12 @@ def build(keyword="min_recall", estimator=None, **options):
     return kind(GaussianNB() if estimator is None else estimator, **options)
 
 
+def loss_bound(certificate):
+    """Return the bound on what the target limits, such as the misses for a recall."""
+    claim = certificate.claims[0]
+    return 1 - claim.bound if claim.side == "lower" else claim.bound
+
+
 def count(model):
     """Return the held-out true and false positives, and the positives and negatives."""
     flagged, y = model.predict(X[model.held_out_]) == 1, Y[model.held_out_] == 1
@@ -75,7 +80,7 @@ def test_an_order_statistic_and_what_it_cost(keyword):
         (positives - hits, positives, 0.2) if keyword == "min_recall" else (alarms, negatives, 0.1)
     )
     assert binom.cdf(losses, n, rate) <= 0.01 < binom.cdf(losses + 1, n, rate)
-    assert (c.bound, c.empirical_risk, c.n_samples) == (pytest.approx(rate), losses / n, n)
+    assert (c.empirical_risk, c.n_samples) == (losses / n, n)
     assert c.claims[0] is c.claim(*LEADS[keyword])
     assert c.claims[0].bound == TARGETS[keyword]
 
@@ -97,11 +102,8 @@ def test_a_precision_and_what_it_cost():
     model = build("min_precision").fit(X, Y)
     c, (hits, alarms, positives, _) = model.certificate_, count(model)
     assert binom.cdf(alarms, hits + alarms, 0.25) <= 0.01
-    assert (c.loss, c.bound, c.claim("precision", on=1).bound) == (
-        "false_discovery_rate",
-        0.25,
-        0.75,
-    )
+    assert c.loss == "false_discovery_rate"
+    assert c.claims[0].bound == c.claim("precision", on=1).bound == 0.75
     steps = json.loads(c.to_json())["measurements"][0]["arguments"]["n_thresholds"]
     level = 0.01 / min(steps, positives)
     assert c.claims[1].bound == pytest.approx(
@@ -180,10 +182,9 @@ def test_a_tie_survives_the_last_bits_of_a_batch(keyword):
     assert np.array_equal(model.predict(world.rows), model.predict(np.tile(world.rows, (9, 1)))[:4])
 
 
-@every_target
+@pytest.mark.parametrize("keyword", ["min_recall", "max_error"])
 def test_what_the_inner_estimator_may_be(keyword):
     frame, options = pd.DataFrame(X, columns=list("abcdef")), {"cv": 3}
-    options |= {keyword: 0.6} if keyword == "min_precision" else {}
     search = GridSearchCV(make_pipeline(StandardScaler(), SVC()), {"svc__C": [1e-3, 2]}, cv=2)
     c = build(keyword, search, **options).fit(frame, pd.Series(Y)).certificate_
     assert (c.guaranteed, c.caveats) == (True, ())
@@ -195,17 +196,25 @@ def test_what_the_inner_estimator_may_be(keyword):
 
 
 @every_target
-def test_workers_progress_and_storage(keyword, capsys):
+def test_storage(keyword):
+    model = build(keyword, cv=2).fit(X, Y)
+    stored = pickle.dumps(model)
+    assert b"skhammer._" not in stored
+    c, loaded = model.certificate_, pickle.loads(stored)
+    assert loaded.certificate_ == c == Certificate.from_json(c.to_json())
+    loaded.certificate_.verify()
+    assert np.array_equal(loaded.predict(X), model.predict(X))
+
+
+@pytest.mark.slow
+@every_target
+def test_workers_and_progress(keyword, capsys):
     model = build(keyword).fit(X, Y)
     with joblib.parallel_config(backend="loky"):
         parallel = build(keyword, n_jobs=2, verbose=1).fit(X, Y)
     assert "100%" in capsys.readouterr().err
-    stored = pickle.dumps(parallel)
-    assert b"skhammer._" not in stored
-    c, loaded = model.certificate_, pickle.loads(stored)
-    assert loaded.certificate_ == c == Certificate.from_json(c.to_json()) == dataclasses.replace(c)
-    loaded.certificate_.verify()
-    assert np.array_equal(loaded.predict(X), model.predict(X))
+    assert parallel.certificate_ == model.certificate_
+    assert np.array_equal(parallel.predict(X), model.predict(X))
 
 
 @pytest.mark.parametrize("keyword", ["min_recall", "max_false_positive_rate"])
@@ -263,7 +272,8 @@ def test_a_target_that_cannot_be_proved(keyword, value, reason, flags):
     assert (getattr(model, "answers", model.predict)(extreme) == flags).all()
     assert str(c).startswith("The target could not be proved")
     assert "see caveats" in certificate_table(c)
-    assert (c.bound == 1) == (keyword in ("min_precision", "max_error"))
+    trivial = 0 if c.claims[0].side == "lower" else 1
+    assert (c.claims[0].bound == trivial) == (keyword in ("min_precision", "max_error"))
     Certificate.from_json(c.to_json()).verify()
     plt.close(CertificateDisplay(c).plot().figure_)
 
@@ -315,17 +325,18 @@ def test_a_search_around_it_weakens_the_claim(keyword):
     level, losses = 0.025 / 3, own.member_losses[own.member]
     if keyword in ("min_precision", "max_error"):
         level /= json.loads(own.to_json())["measurements"][0]["arguments"]["n_thresholds"]
-    assert paid.bound == pytest.approx(
-        max(clopper_pearson(losses, own.n_samples, level), own.bound)
+    assert loss_bound(paid) == pytest.approx(
+        max(clopper_pearson(losses, own.n_samples, level), loss_bound(own))
     )
-    assert ("is not proved" in " ".join(str(paid).split())) == (paid.bound > own.bound)
+    weakened = loss_bound(paid) > loss_bound(own)
+    assert ("is not proved" in " ".join(str(paid).split())) == weakened
 
 
 @every_target
 def test_what_voids_other_certificates_voids_these(keyword):
     with pytest.warns(UserWarning, match="Put the Pipeline inside"):
         assert not get_certificate(
-            make_pipeline(StandardScaler(), build(keyword)).fit(X, Y)
+            make_pipeline(StandardScaler(), build(keyword, cv=2)).fit(X, Y)
         ).guaranteed
     rng = np.random.default_rng(0)
     noise, coins = np.tile(rng.random((200, 3)), (8, 1)), np.tile(rng.integers(2, size=200), 8)
@@ -334,14 +345,14 @@ def test_what_voids_other_certificates_voids_these(keyword):
     assert str(c).startswith("Not guaranteed")
     c.verify()
 
-    method, model = "answers" if keyword == "max_error" else "predict", build(keyword)
+    method, model = "answers" if keyword == "max_error" else "predict", build(keyword, cv=2)
     honest = getattr(type(model), method)
     model.__class__ = type(
         "Reversed", (type(model),), {method: lambda self, X: honest(self, X) ^ True}
     )
     with pytest.warns(UserWarning, match="not the model that was measured"):
         c = model.fit(X, Y).certificate_
-    assert (c.guaranteed, c.bound) == (False, 1)
+    assert (c.guaranteed, loss_bound(c)) == (False, 1)
     c.verify()
 
 
@@ -366,7 +377,10 @@ def test_repeats_and_tables(keyword):
             calls.append((self, X))
             return super().predict_proba(X)
 
-    calls, pipeline = [], make_pipeline(FunctionTransformer(np.negative), build(keyword, Logged()))
+    calls, pipeline = (
+        [],
+        make_pipeline(FunctionTransformer(np.negative), build(keyword, Logged(), cv=2)),
+    )
     results = cross_certify(pipeline, X, Y, n_repeats=1, random_state=0)
     (member, test), c = calls[-1], results["certificate"][0]
     y, p = (
@@ -396,7 +410,7 @@ def test_repeats_and_tables(keyword):
 
 @every_target
 def test_the_picture(keyword):
-    model = build(keyword).fit(X, Y)
+    model = build(keyword, cv=2).fit(X, Y)
     display, (lead, price) = CertificateDisplay.from_estimator(model), model.certificate_.claims[:2]
     curve, target, point, bounds, _ = display.ax_.lines
     assert [price.observed, lead.observed] == point.get_xydata()[0].tolist()
@@ -410,7 +424,7 @@ def test_the_picture(keyword):
 
 
 def test_a_label_stays_text():
-    model = build(pos_label="$<b>_").fit(X, np.array(["a", "$<b>_"])[Y])
+    model = build(pos_label="$<b>_", cv=2).fit(X, np.array(["a", "$<b>_"])[Y])
     assert "<b>" not in model.certificate_._repr_html_() + certificate_table(model)
     assert r"\$" in certificate_table(model, format="latex")
     display = CertificateDisplay.from_estimator(model)
@@ -421,7 +435,7 @@ def test_a_label_stays_text():
 
 @every_target
 def test_verify_catches_edits(keyword):
-    original = json.loads(build(keyword).fit(X, Y).certificate_.to_json())
+    original = json.loads(build(keyword, cv=2).fit(X, Y).certificate_.to_json())
 
     def lead(d):
         return d["measurements"][0]

@@ -62,11 +62,12 @@ def test_a_search_by_each_metric(name, groups):
         with pytest.raises(ValueError, match=f"No theorem here bounds '{name}'"):
             HammerGridSearchCV(NeverFits(), GRID, metrics=name).fit(X, y, **given)
         return
-    model = HammerGridSearchCV(GaussianNB(), GRID, metrics=name, random_state=0).fit(X, y, **given)
+    model = HammerGridSearchCV(GaussianNB(), GRID, metrics=name, cv=3, random_state=0)
+    model.fit(X, y, **given)
     model = pickle.loads(pickle.dumps(model))
     c = Certificate.from_json(model.certificate_.to_json())
     c.verify(model, X, y, **given)
-    found, expected = bounds(c), bounds(on_held_out(model, name, 0.01, y, groups))
+    found, expected = bounds(c), bounds(on_held_out(model, name, 0.05 / 3, y, groups))
     if c.method == "fractional":  # Which may only gain.
         lead, sign = next(iter(found)), 1 if c.claims[0].side == "upper" else -1
         assert -1e-12 <= sign * (expected.pop(lead) - found.pop(lead)) < 0.02
@@ -84,7 +85,7 @@ def test_a_search_by_each_metric(name, groups):
 )
 def test_the_first_metric_is_the_default_scoring(name, scoring):
     by_metric, by_scoring = (
-        HammerGridSearchCV(GaussianNB(), GRID, random_state=0, **each).fit(X, Y)
+        HammerGridSearchCV(GaussianNB(), GRID, cv=3, random_state=0, **each).fit(X, Y)
         for each in ({"metrics": name}, {"scoring": scoring})
     )
     scores = (each.cv_results_["mean_test_score"] for each in (by_metric, by_scoring))
@@ -96,18 +97,18 @@ def test_the_first_metric_is_the_default_scoring(name, scoring):
 def test_a_named_scoring_adds_its_claim_and_leaves_the_draw(name):
     scoring = METRICS[name].scoring
     named, unnamed = (
-        HammerGridSearchCV(GaussianNB(), GRID, scoring=each, random_state=0).fit(X, Y)
+        HammerGridSearchCV(GaussianNB(), GRID, scoring=each, cv=3, random_state=0).fit(X, Y)
         for each in (scoring, sk.get_scorer(scoring))
     )
     *usual, added = named.certificate_.claims
     assert tuple(usual) == unnamed.certificate_.claims
-    assert added.bound == pytest.approx(on_held_out(named, name, 0.01).claims[0].bound)
+    assert added.bound == pytest.approx(on_held_out(named, name, 0.05 / 3).claims[0].bound)
     assert f"claim({name!r})" in str(named.certificate_)
     named.certificate_.verify(named, X, Y)
 
 
 def test_a_scoring_with_no_theorem_adds_nothing():
-    search = HammerGridSearchCV(GaussianNB(), GRID, scoring="roc_auc", random_state=0)
+    search = HammerGridSearchCV(GaussianNB(), GRID, scoring="roc_auc", cv=3, random_state=0)
     assert "roc_auc" not in {x.risk for x in search.fit(X, Y, groups=GROUPS).certificate_.claims}
 
 
@@ -143,9 +144,9 @@ def test_scores_that_fail_after_the_draw_lose_only_their_claim():
 
 
 def test_a_search_outside_lowers_every_level():
-    inner = HammerGridSearchCV(GaussianNB(), {}, metrics=["roc_auc", "brier"])
+    inner = HammerGridSearchCV(GaussianNB(), {}, metrics=["roc_auc", "brier"], cv=2)
     outer = GridSearchCV(inner, {"random_state": [0, 1]}, cv=2).fit(X, Y, subgroups=SEX)
-    expected = on_held_out(outer.best_estimator_, ["roc_auc", "brier"], 0.005)
+    expected = on_held_out(outer.best_estimator_, ["roc_auc", "brier"], 0.05 / 4)
     assert bounds(get_certificate(outer)) == pytest.approx(bounds(expected))
 
 
@@ -167,8 +168,17 @@ def test_a_selective_classifier_takes_them_all():
     assert [x.bound for x in c.claims[2:]] == pytest.approx([x.bound for x in expected])
 
 
-@pytest.mark.parametrize("positive", [0, 1])
-@pytest.mark.parametrize("target", ["min_recall", "max_false_positive_rate", "min_precision"])
+@pytest.mark.parametrize(
+    ("target", "positive"),
+    [
+        ("min_recall", 1),
+        ("min_precision", 0),
+        pytest.param("min_recall", 0, marks=pytest.mark.slow),
+        pytest.param("min_precision", 1, marks=pytest.mark.slow),
+        pytest.param("max_false_positive_rate", 0, marks=pytest.mark.slow),
+        ("max_false_positive_rate", 1),
+    ],
+)
 def test_exact_bounds_under_a_threshold(target, positive):
     frozen, value = (
         FrozenEstimator(GaussianNB().fit(X[:99] + 0.1, Y[:99])),
@@ -227,7 +237,9 @@ def test_a_metric_with_no_theorem_under_a_threshold_is_refused(monkeypatch):
 def test_repeats_of_a_search_and_of_a_holdout(name):
     options = {"n_repeats": 1, "params": {"subgroups": SEX}, "random_state": 0}
     holdout = cross_certify(GaussianNB(), X, Y, metrics=name, **options)
-    search = cross_certify(HammerGridSearchCV(GaussianNB(), {}, metrics=name), X, Y, **options)
+    search = cross_certify(
+        HammerGridSearchCV(GaussianNB(), {}, metrics=name, cv=2), X, Y, **options
+    )
     for results in holdout, search:
         assert results["certificate"][0].claims[0].risk == name
         assert results["test_risk"] == pytest.approx(results["empirical_risk"], abs=0.2)

@@ -17,12 +17,17 @@ from tests.helpers import Spy, clopper_pearson, fractional_bound, kl_inverse
 ROWS = np.arange(120)
 
 
-def test_results_are_a_table_and_do_not_depend_on_n_jobs(hammer, data):
+@pytest.mark.slow
+def test_results_do_not_depend_on_n_jobs(hammer, data):
     serial, parallel = (
         pd.DataFrame(cross_certify(hammer(SVC()), *data, n_repeats=4, n_jobs=n, random_state=0))
         for n in (1, 2)
     )
     assert serial.drop(columns="fit_time").equals(parallel.drop(columns="fit_time"))
+
+
+def test_results_are_a_table(hammer, data):
+    serial = pd.DataFrame(cross_certify(hammer(SVC()), *data, n_repeats=4, random_state=0))
     assert serial.bound.nunique() > 1
     levels = np.exp([c.log_level for c in serial.certificate])
     errors = np.rint(serial.empirical_risk * serial.n_samples)
@@ -79,6 +84,33 @@ def test_kernels_and_frozen_members(data):
 
     assert np.array_equal(risks(SVC(kernel="precomputed"), X @ X.T), risks(SVC(kernel="linear"), X))
     assert risks(FrozenEstimator(Spy().fit(X, [-1, 0, 1])), X).tolist() == [1, 1]
+
+
+def test_a_stored_repeat_runs_again_before_anything_is_added(data, tmp_path):
+    class Fickle(Spy):
+        def predict(self, X):
+            if answer is None:
+                raise OSError("Out of credit.")
+            return np.full(len(X), answer)
+
+    def run():
+        model = HammerClassifier(Fickle(), cv=3)
+        return cross_certify(model, *data, n_repeats=2, checkpoint=path, random_state=0)
+
+    path = tmp_path / "run.jsonl"
+    answer = 0
+    whole = run()
+    interrupted = "".join(path.read_text().splitlines(keepends=True)[:2])
+    path.write_text(interrupted)
+    answer = 1
+    with pytest.raises(ValueError, match="repeat 0 was run again"):
+        run()
+    answer = None
+    with pytest.raises(OSError, match=r"(?s)Out of credit.*to confirm the checkpoint"):
+        run()
+    assert path.read_text() == interrupted
+    answer = 0
+    assert run()["certificate"] == whole["certificate"]
 
 
 def test_what_cannot_be_fitted_is_refused(data):
