@@ -61,17 +61,32 @@ def binomial(errors: Floats, n: Floats, log_level: float) -> Floats:
     return upper
 
 
-def betting(values: Floats, repeats: Floats, log_level: float) -> float:
-    """Bound the mean of losses in [0, 1], given as values and how often each occurs."""
+def ratio_betting(losses: Floats, hits: Floats, repeats: Floats, log_level: float) -> float:
+    """Bound E[loss] / E[loss + hits], given the units' pairs and how often each occurs.
+
+    For independent units of one law, with loss >= 0, hits >= 0 and loss + hits <= 1, the ratio is
+    ever above the bound with a chance of at most the level. At the true ratio m, the gain
+    hits * m / (1 - m) - loss has mean 0 and is at least -1, and it grows with m.
+    """
+    if log_level == -math.inf:
+        return 1.0
+    losses = np.minimum(losses, 1)
+    budget = _budget(log_level)
 
     def excess(t: float) -> float:
-        gains = np.expm1(t) - values * math.exp(t)  # (m - loss) / (1 - m), which is at least -1.
-        wealth = np.log1p(np.outer(_STAKES, np.where(values < 1, gains, -1))) @ repeats
-        return float(logsumexp(wealth + _LOG_WEIGHTS)) - _budget(log_level)
+        gains = hits * math.expm1(t) - losses  # t = -log(1 - m)
+        log_wealth = np.log1p(np.outer(_STAKES, gains)) @ repeats
+        return float(logsumexp(log_wealth + _LOG_WEIGHTS)) - budget
 
-    if log_level == -math.inf or not excess(27) > 0:
+    if not excess(27) > 0:
         return 1.0
-    return min(-math.expm1(-brentq(excess, 0, 27, xtol=1e-300, rtol=1e-14)) * (1 + 1e-12), 1.0)
+    t = brentq(excess, 0, 27, xtol=1e-300, rtol=1e-14)
+    return min(-math.expm1(-t) * (1 + 1e-12), 1.0)
+
+
+def betting(values: Floats, repeats: Floats, log_level: float) -> float:
+    """Bound the mean of losses in [0, 1], given as values and how often each occurs."""
+    return ratio_betting(values, np.maximum(1 - values, 0), repeats, log_level)
 
 
 def _unstarted(n_rows: Floats) -> Floats:
