@@ -1,164 +1,335 @@
-"""Read columns of labels, predictions and scores, as they come from a file."""
+"""The door for labels: check the columns of one call against one another, and code them alike.
+
+Every refusal and warning about how labels are written is in this file. Past it, only codes travel.
+"""
 
 import reprlib
-import warnings
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, cast
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.frozen import FrozenEstimator
 
 from .. import _validation as validation
-from .._certificate.claims import as_label
 from .._certificate.io import provenance
 from .._metrics.counts import UNLABELLED, Predictions
-from .._typing import Bools, Codes, Floats, Labels, Rows, Table
-from .dataset import check_rows
-from .labels import as_array, check_same_labels, encode, spelling, warn_of_other_labels, with_labels
+from .._typing import Codes, Label, Labels, Rows, Table
+from .._validation import brief
+from .labels import LabelColumn as LabelColumn
+from .labels import read_column, refuse_missing, spelling, with_labels
 from .tables import count_rows, length
 
 _MARKERS = {"nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "-"}
+_AS_SCORES = "Pass scores as y_score."
 
 
-def _vector(name: str, values: object) -> Labels:
-    """Return a column as a vector, with each value of a list as it is."""
-    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
-    if array.ndim not in (1, 2) or array.size != len(array) or not array.size:
-        way = " Pass scores as y_score." * (array.ndim == 2 and array.size > len(array))
-        raise ValueError(
-            f"{name} must be one column with a label in each row; got "
-            f"{f'shape {array.shape}' if array.ndim else reprlib.repr(values)}.{way}"
-        )
-    validation.check_size(array.size, 1)
-    if np.ma.is_masked(values):
-        return np.where(np.ma.getmaskarray(values), None, array).ravel()  # type: ignore[call-overload]
-    return array.ravel()
+@dataclass(frozen=True)
+class Columns:
+    """The columns of one call, each still in its own labels."""
 
-
-def _is_blank(value: object) -> bool:
-    return validation.is_missing(value) or (isinstance(value, str) and not value.strip())
-
-
-class LabelColumn(NamedTuple):
-    """The distinct labels of a column, sorted, and each row's position among them or UNLABELLED."""
-
-    labels: Labels
-    codes: Codes
-
-    @classmethod
-    def read(
-        cls, name: str, values: object, *, may_be_missing: bool = False, hints: bool = True
-    ) -> Self:
-        """Read the user's argument. Blank text is a missing value too.
-
-        `hints` lets an error name other arguments of ``certify_predictions``.
-        """
-        column = _vector(name, values)
-        if column.dtype == object:  # Hashing takes linear time, and needs no order.
-            numbers: dict[object, int] = {}
-            try:
-                found = [numbers.setdefault(each, len(numbers)) for each in column.tolist()]
-            except TypeError:
-                raise validation.invalid(name, values, "one label per row, not a list") from None
-            distinct, codes = np.fromiter(numbers, object, len(numbers)), np.array(found)
-        else:
-            distinct = np.unique(column)
-            codes = np.minimum(distinct.searchsorted(column), distinct.size - 1)
-        if distinct.dtype.kind == "f":
-            blank = np.isnan(distinct)
-        else:
-            blank = np.fromiter(map(_is_blank, distinct), bool, distinct.size)
-        if blank.any() and not may_be_missing:
-            raise ValueError(
-                f"{name} has a missing value, at row {blank[codes].argmax()}. Fill it in, or "
-                "remove that row from every column."
-                + " Labels may be missing only with a baseline."
-                * (hints and name in ("y", "y_true"))
-            )
-        labels = as_array(name, distinct[~blank])
-        if (
-            labels.dtype.kind == "f"
-            and (odd := labels[np.isinf(labels) | (labels != np.floor(labels))]).size
-        ):
-            raise ValueError(
-                f"{name} holds {odd[0]}, which is no class label. "
-                + "Pass scores as y_score. " * hints
-                + "To turn scores into labels, compare them: scores >= 0.5."
-            )
-        order, positions = np.argsort(labels), np.full(distinct.size, UNLABELLED, dtype=np.int32)
-        positions[np.flatnonzero(~blank)[order]] = np.arange(order.size)
-        return cls(labels[order], positions[codes])
-
-    @classmethod
-    def of(cls, labels: Labels) -> Self:
-        """Build one from labels that have been checked."""
-        return cls(distinct := np.unique(labels), encode(labels, distinct))
-
-    @classmethod
-    def unlabelled(cls, n_rows: int) -> Self:
-        return cls(np.zeros(0), np.full(n_rows, UNLABELLED, dtype=np.int32))
-
-    def take(self, rows: Rows) -> "LabelColumn":
-        """Return some rows, and only their labels."""
-        used = np.setdiff1d(self.codes[rows], UNLABELLED)
-        places = np.searchsorted(used, np.arange(self.labels.size))
-        return LabelColumn(self.labels[used], self._recoded(places)[rows])
+    truth: LabelColumn
+    predicted: LabelColumn  # With no label in any row, if there are only scores.
+    baseline: LabelColumn | None = None
+    declared: LabelColumn | None = None  # The classes that the user or a certificate lists.
 
     @property
-    def is_complete(self) -> bool:
-        return bool((self.codes != UNLABELLED).all())
+    def labelled(self) -> list[LabelColumn]:
+        """Those of the truth and the predictions that have any label."""
+        columns = self.truth, self.predicted, self.baseline
+        return [column for column in columns if column is not None and column.labels.size]
 
-    def among(self, classes: Labels) -> Codes:
-        """Return each row's position in `classes`, or UNLABELLED."""
-        return self._recoded(encode(self.labels, classes) if self.labels.size else [])
 
-    def numbered(self, numbers: dict[Any, int]) -> Codes:
-        """Return each row's number, or UNLABELLED. A new label is added to `numbers`."""
-        labels = map(as_label, self.labels.tolist())
-        return self._recoded([numbers.setdefault(each, len(numbers)) for each in labels])
+@dataclass(frozen=True)
+class CodedLabels:
+    """The columns of one call, as positions in one list of labels or UNLABELLED."""
 
-    def _recoded(self, positions: ArrayLike) -> Codes:
-        return np.append(positions, UNLABELLED).astype(np.int32)[self.codes]
+    classes: Labels  # The declared ones, or else those of the truth and the model, sorted.
+    labels: list[Label]  # Those classes, and then any others.
+    n_classes: int  # The labels after these are the baseline's alone.
+    known: Codes  # The labels that are declared, or that the model has.
+    truth: Codes
+    predicted: Codes
+    baseline: Codes | None
+
+    def predictions(self, rows: Rows | None = None, groups: Codes | None = None) -> Predictions:
+        """Return what metrics count. With no label, the baseline is right unless both agree."""
+        if rows is None:
+            rows = np.arange(self.truth.size)
+        baseline_wrong = None
+        if self.baseline is not None:
+            agree = self.baseline == self.predicted
+            baseline_wrong = np.where(self.truth == UNLABELLED, agree, self.baseline != self.truth)
+        return Predictions(self.n_classes, rows, self.truth, self.predicted, groups, baseline_wrong)
+
+    def digest(self) -> str:
+        """Return the digest that a certificate holds of the labels and the predictions."""
+        return provenance.digest(self.labels, self.predictions())
+
+
+def read_labels(columns: Columns, check: Callable[[Columns], None] | None = None) -> CodedLabels:
+    """Check the columns against one another, and code them in one list of labels.
+
+    `check` is one of this file's, by where the columns come from. To count again what has been
+    certified needs none.
+    """
+    if check is not None:
+        check(columns)
+    declared = columns.declared
+    if declared is None:
+        classes = with_labels(columns.truth.labels, columns.predicted.labels)
+    else:
+        classes = declared.labels
+    positions: dict[Label, int] = {}
+
+    def number(column: LabelColumn) -> list[int]:
+        return [positions.setdefault(label, len(positions)) for label in column.stored]
+
+    number(LabelColumn.listing("classes", classes.tolist()))
+    truth = columns.truth.recoded(number(columns.truth))
+    known = number(columns.predicted)
+    predicted = columns.predicted.recoded(known)
+    if declared is not None:
+        known += number(declared)
+    n_classes = len(positions)
+    baseline = None
+    if columns.baseline is not None:
+        baseline = columns.baseline.recoded(number(columns.baseline))
+    return CodedLabels(
+        classes, list(positions), n_classes, np.array(known, np.int32), truth, predicted, baseline
+    )
+
+
+def digest_of_columns(truth: LabelColumn, predicted: LabelColumn) -> str:
+    """Return the digest that a certificate holds of these labels and predictions."""
+    return read_labels(Columns(truth, predicted, declared=truth)).digest()
+
+
+# Where columns come from.
+
+
+def read_predictions(
+    y_true: ArrayLike | None,
+    y_pred: ArrayLike | None,
+    y_score: ArrayLike | None,
+    baseline: object,
+    labels: ArrayLike | None = None,
+) -> Columns:
+    """Read the arguments of ``certify_predictions``. Of the scores, only the length is read."""
+    if y_pred is None and y_score is None:
+        raise ValueError("Pass the model's predicted labels as y_pred, or its scores as y_score.")
+    if y_pred is None and baseline is not None:
+        raise ValueError(
+            "Pass the model's predicted labels as y_pred, to compare with the baseline's."
+        )
+    if hasattr(baseline, "predict"):
+        raise ValueError("baseline must be the baseline's predictions here: baseline.predict(X).")
+
+    columns = {}
+    arguments = {"y_true": y_true, "y_pred": y_pred, "baseline": baseline, "labels": labels}
+    for name, values in arguments.items():
+        if values is None:
+            continue
+        columns[name] = read_column(name, values, if_scores=_AS_SCORES)
+        if name != "y_true":
+            refuse_missing(columns[name])
+        elif baseline is None:
+            refuse_missing(columns[name], "Labels may be missing only with a baseline.")
+
+    declared = columns.pop("labels", None)
+    if declared is not None and declared.labels.size < declared.codes.size:
+        raise validation.invalid("labels", labels, "a list with each class once")
+    n_rows = _check_lengths(y_true=y_true, y_pred=y_pred, baseline=baseline, y_score=y_score)
+    absent = LabelColumn.unlabelled(n_rows)
+    truth = columns.get("y_true", absent)
+    return Columns(truth, columns.get("y_pred", absent), columns.get("baseline"), declared)
+
+
+def read_batch(y_true: ArrayLike, y_pred: ArrayLike) -> Columns:
+    """Read the next rows of a stream."""
+    truth = read_column("y_true", y_true)
+    refuse_missing(truth)
+    predicted = read_column("y_pred", y_pred)
+    refuse_missing(predicted)
+    _check_lengths(y_true=y_true, y_pred=y_pred)
+    check_index(y_true=y_true, y_pred=y_pred)
+    return Columns(truth, predicted)
 
 
 def read_truth(X: Table, y: ArrayLike | None, *, may_be_missing: bool) -> LabelColumn:
-    """Read the labels that go with a model's rows. None is no label at all."""
-    if not (n_rows := count_rows(X)):
+    """Read the labels that go with a finished model's rows. None is no label at all."""
+    n_rows = count_rows(X)
+    if not n_rows:
         raise ValueError("X has no rows. Pass at least one.")
     if y is None and may_be_missing:
         return LabelColumn.unlabelled(n_rows)
-    if may_be_missing and (n_labels := length(y)) not in (n_rows, None):
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: {n_rows} and {n_labels}. Keep every "
-            "row, and give None as the label of those that have none."
-        )
-    try:
-        return LabelColumn.of(check_rows(X, y))
-    except ValueError:
-        if (
-            not may_be_missing
-            or (truth := LabelColumn.read("y", y, may_be_missing=True)).is_complete
-        ):
-            raise
+    truth = read_column("y", y, keeps_blank=True)
+    if may_be_missing:
+        remedy = "Keep every row, and give None as the label of those that have none."
+        check_one_per_row(n_rows, truth, remedy)
+    else:
+        refuse_missing(truth)
+        check_one_per_row(n_rows, truth)
     return truth
 
 
-def check_spelling(columns: Mapping[str, LabelColumn], if_text: str) -> None:
-    """Refuse two labels that differ only in type, case, quotes, spaces or a full stop."""
-    first: dict[object, tuple[str, object]] = {}
-    for name, column in columns.items():
-        for label in map(as_label, column.labels.tolist()):
-            where, other = first.setdefault(spelling(label), (name, label))
-            if other != label:
-                way = "Convert both to one type."
-                if isinstance(other, str) and isinstance(label, str):
-                    way = if_text
-                raise ValueError(
-                    f"{where} has the label {other!r}, and {name} has {label!r}, which would count "
-                    f"as another class. {way}"
-                )
+def read_output(name: str, predicted: Labels, classes: object = None) -> LabelColumn:
+    """Read what a model predicted. `classes` is its ``classes_``, if it has one."""
+    remedy = (
+        "Pass a classifier whose predict returns labels. For a regressor, pass its losses to "
+        "certify."
+    )
+    column = read_column(f"The {name}'s output", predicted, keeps_blank=True, if_scores=remedy)
+    refuse_missing(column)
+    labels = column.labels
+    stated = np.asarray(classes, dtype=object)
+    if stated.ndim == 1 and set(labels.tolist()) <= set(stated.tolist()):
+        labels = np.array(sorted(set(stated.tolist())))
+    return LabelColumn(labels, column.among(labels), f"the {name}")
+
+
+def _check_lengths(**arguments: object) -> int:
+    """Return the number of rows, which every column that was passed must have."""
+    lengths = {name: length(values) for name, values in arguments.items() if values is not None}
+    n_rows, *others = set(lengths.values())
+    if others or n_rows is None:
+        listed = ", ".join(f"{name} has {size}" for name, size in lengths.items())
+        raise ValueError(f"The columns have inconsistent numbers of samples: {listed}.")
+    return n_rows
+
+
+def check_one_per_row(n_rows: int, y: LabelColumn, remedy: str = "Pass one label per row.") -> None:
+    """Refuse a y that is not as long as X."""
+    if y.codes.size != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows} and {y.codes.size}. {remedy}"
+        )
+
+
+def check_index(**arguments: object) -> None:
+    """Warn of a pandas object with the first one's index in another order. Position counts."""
+    indexes: list[tuple[str, Any]] = []
+    for name, values in arguments.items():
+        parts: Any = values.values() if isinstance(values, Mapping) else [values]
+        for part in parts:
+            if hasattr(part, "iloc"):
+                indexes.append((name, part.index))
+    if not indexes:
+        return
+    first, expected = indexes[0]
+    reordered = []
+    for name, index in indexes[1:]:
+        is_alike = len(index) == len(expected) and index.nlevels == expected.nlevels
+        if is_alike and not index.equals(expected) and index.isin(expected).all():
+            reordered.append(name)
+    for name in dict.fromkeys(reordered):
+        validation.warn(
+            f"{name} has the index of {first} in another order, but is read by position. To "
+            f"match rows by the index, pass {name}.loc[{first}.index]. If the positions are "
+            f"right, pass {name}.to_numpy()."
+        )
+
+
+# What the columns from each source are held to.
+
+
+def check_predictions(columns: Columns) -> None:
+    """Check columns that may come from a file. Declared classes are taken as they are."""
+    labelled = columns.labelled
+    if columns.declared is not None:
+        for column in labelled:
+            _refuse_undeclared(column, columns.declared)
+        return
+    if not labelled:
+        return
+    _refuse_markers(labelled)
+    _refuse_spellings(
+        labelled, "Spell them alike or, if they are two classes, list both in labels=."
+    )
+    if columns.baseline is not None:  # One that abstains may write it as the truth does.
+        _refuse_markers(labelled[:-1])
+
+    earlier = labelled[0]
+    remedy = "Spell them alike or, if these are all classes, list them in labels=."
+    for column in labelled[1:]:
+        # A few rows may well have one label, and all be given another.
+        has_several = column.labels.size > 1 or earlier.labels.size > 1
+        if has_several or _is_text(column) != _is_text(earlier):
+            _refuse_other_labels(column, earlier, remedy)
+        if earlier.is_complete:
+            _refuse_many_labels(column, earlier)
+            _warn_of_other_labels([column], earlier)
+        earlier = replace(earlier, labels=with_labels(earlier.labels, column.labels))
+
+
+def check_batch(columns: Columns) -> None:
+    """Check the next rows of a stream, which may be too few to show every class."""
+    labelled = columns.labelled
+    if columns.declared is not None:
+        labelled.append(columns.declared)
+    _refuse_spellings(labelled, "Spell them alike.")
+    examples = {_is_text(column): column.stored[0] for column in labelled}
+    if len(examples) > 1:
+        names = ", ".join(column.name for column in labelled)
+        raise ValueError(
+            f"The labels mix text and numbers, such as {examples[True]!r} and {examples[False]!r}. "
+            f"Give {names} one type."
+        )
+    truth = columns.truth
+    predicted = columns.predicted
+    if truth.codes.size >= 50 and truth.labels.size == predicted.labels.size == 2:
+        overlap = max(_share_among(truth, predicted), _share_among(predicted, truth))
+        if overlap < 0.75:
+            _warn_of_other_labels([predicted], truth)
+
+
+def check_models(columns: Columns) -> None:
+    """Check what a finished model and any baseline predicted."""
+    _compare_model(columns.predicted, columns.truth)
+    if columns.baseline is not None:
+        _compare_model(columns.baseline, columns.truth)
+        _refuse_unknown_truth(columns.truth, columns.predicted, columns.baseline)
+
+
+def check_transfer(columns: Columns) -> None:
+    """Check a new model against its source, which is the baseline. There may be no truth."""
+    source = cast(LabelColumn, columns.baseline)
+    certified = cast(LabelColumn, columns.declared)
+    _compare_model(source, columns.truth)
+    if set(source.stored).isdisjoint(certified.stored):
+        _refuse_other_labels(source, certified, "Spell them alike.")
+    _refuse_other_labels(columns.predicted, source, "Make it predict the source's labels.")
+    _warn_of_other_labels([columns.predicted], source)
+    _refuse_unknown_truth(columns.truth, columns.predicted, source)
+
+
+def find_classes(truth: LabelColumn, frozen: list[FrozenEstimator]) -> Labels:
+    """Check the y of a ``fit``. Return its labels and those that frozen members know, sorted."""
+    classes = truth.labels
+    if classes.size < 2:
+        raise ValueError(f"y holds only one class, {brief(classes)}. Pass rows of at least two.")
+    remedy = (
+        "Pass y in the model's own labels. The members of an ensemble are coded from 0, so for "
+        "them pass np.searchsorted(ensemble.classes_, y)."
+    )
+    members = []
+    for model in frozen:
+        name = f"the frozen {type(model.estimator).__name__}"
+        member = LabelColumn.listing(name, np.asarray(model.classes_).tolist())
+        _refuse_other_labels(member, truth, remedy)
+        classes = with_labels(classes, member.labels)
+        members.append(member)
+    _warn_of_other_labels(members, truth)
+    return classes
+
+
+# The rules.
+
+
+def _is_text(column: LabelColumn) -> bool:
+    return isinstance(column.stored[0], str)
 
 
 def _is_marker(label: object, n_classes: int) -> bool:
@@ -166,206 +337,115 @@ def _is_marker(label: object, n_classes: int) -> bool:
     return str(label).casefold().strip() in _MARKERS or (spelling(label) == -1 and n_classes > 2)
 
 
-def _check_markers(columns: Mapping[str, LabelColumn]) -> None:
+def _only_in(column: LabelColumn, other: LabelColumn) -> list[Any]:
+    return sorted(set(column.labels.tolist()).difference(other.labels.tolist()))
+
+
+def _share_among(column: LabelColumn, other: LabelColumn) -> float:
+    """Return the share of a column's rows whose label the other has too."""
+    return float(np.isin(column.labels, other.labels)[column.codes].mean())
+
+
+def _subject(column: LabelColumn) -> str:
+    """Return a column's name for the start of a sentence. An argument's keeps its case."""
+    return column.name.replace("the ", "The ", 1)
+
+
+def _compare_model(model: LabelColumn, truth: LabelColumn) -> None:
+    _refuse_other_labels(model, truth, f"Pass y in {model.name}'s own labels.")
+    _warn_of_other_labels([model], truth)
+
+
+def _refuse_undeclared(column: LabelColumn, declared: LabelColumn) -> None:
+    undeclared = _only_in(column, declared)
+    if undeclared:
+        raise ValueError(
+            f"{column.name} has {reprlib.repr(undeclared)}, which labels lacks: it lists "
+            f"{brief(declared.labels)}. List every class, in the same spelling."
+        )
+
+
+def _refuse_markers(columns: Sequence[LabelColumn]) -> None:
     """Refuse a label that only one column has, if it seems to stand for a missing one."""
-    every = Counter(spelling(x) for column in columns.values() for x in column.labels.tolist())
-    for name, column in columns.items():
-        for label in column.labels.tolist():
-            if every[spelling(label)] == 1 and _is_marker(label, len(every)):
+    n_columns: Counter[object] = Counter()
+    for column in columns:
+        n_columns.update(map(spelling, column.stored))
+    for column in columns:
+        for label in column.stored:
+            if n_columns[spelling(label)] == 1 and _is_marker(label, len(n_columns)):
                 raise ValueError(
-                    f"{name} has the label {as_label(label)!r}, which seems to mark a missing "
-                    "value. Write those as None or NaN or, if it is a class, list it in labels=."
+                    f"{column.name} has the label {label!r}, which seems to mark a missing value. "
+                    "Write those as None or NaN or, if it is a class, list it in labels=."
                 )
 
 
-def check_true_labels(truth: LabelColumn, known: Labels, *predicted: LabelColumn) -> None:
+def _refuse_spellings(columns: Sequence[LabelColumn], if_text: str) -> None:
+    """Refuse two labels that differ only in type, case, quotes, spaces or a full stop."""
+    first: dict[object, tuple[str, Label]] = {}
+    for column in columns:
+        for label in column.stored:
+            where, other = first.setdefault(spelling(label), (column.name, label))
+            if other == label:
+                continue
+            remedy = "Convert both to one type."
+            if isinstance(other, str) and isinstance(label, str):
+                remedy = if_text
+            raise ValueError(
+                f"{where} has the label {other!r}, and {column.name} has {label!r}, which would "
+                f"count as another class. {remedy}"
+            )
+
+
+def _refuse_other_labels(column: LabelColumn, expected: LabelColumn, remedy: str) -> None:
+    """Refuse a column with none of the expected labels, or with codes from 0 in their place."""
+    labels = set(column.labels.tolist())
+    wanted = set(expected.labels.tolist())
+    is_coded = labels == set(range(len(wanted))) and labels != wanted
+    if wanted and (is_coded or labels.isdisjoint(wanted)):
+        raise ValueError(
+            f"{_subject(column)} has the labels {reprlib.repr(sorted(labels))}, which do not match "
+            f"those of {expected.name}, {brief(expected.labels)}. {remedy}"
+        )
+
+
+def _refuse_many_labels(column: LabelColumn, expected: LabelColumn) -> None:
+    """Refuse what seem to be scores in whole numbers."""
+    n_others = len(_only_in(column, expected))
+    if n_others > max(expected.labels.size, 2):
+        raise ValueError(
+            f"{column.name} has {n_others:,} labels that {expected.name} lacks. Pass scores as "
+            "y_score or, if these are all classes, list them in labels=."
+        )
+
+
+def _warn_of_other_labels(columns: Sequence[LabelColumn], expected: LabelColumn) -> None:
+    """Warn once if a column has labels that are not expected, and lacks some that are."""
+    for column in columns:
+        unexpected = _only_in(column, expected)
+        if unexpected and _only_in(expected, column):
+            validation.warn(
+                f"{_subject(column)} has {reprlib.repr(unexpected)}, which {expected.name} lacks, "
+                f"and not all of {brief(expected.labels)}. Check that the labels are spelt the "
+                "same way."
+            )
+            return
+
+
+def _refuse_unknown_truth(truth: LabelColumn, model: LabelColumn, other: LabelColumn) -> None:
     """Refuse a true label that two models lack only by its spelling, or that marks a missing one.
 
     Both would count as wrong on its rows, which would hide their difference.
     """
-    labels = {
-        as_label(x) for each in (known, *(x.labels for x in predicted)) for x in each.tolist()
-    }
-    spelt = {spelling(label): label for label in labels}
-    for label in (x for x in map(as_label, truth.labels.tolist()) if x not in labels):
-        if (other := spelt.get(spelling(label))) is not None:
-            raise ValueError(f"y has the label {label!r}, and a model {other!r}. Spell them alike.")
-        if _is_marker(label, len(labels) + 1):
+    known = {*model.stored, *other.stored}
+    spellings = {spelling(label): label for label in known}
+    for label in truth.stored:
+        if label in known:
+            continue
+        if spelling(label) in spellings:
+            alike = spellings[spelling(label)]
+            raise ValueError(f"y has the label {label!r}, and a model {alike!r}. Spell them alike.")
+        if _is_marker(label, len(known) + 1):
             raise ValueError(
                 f"y has the label {label!r}, which neither model knows. If it marks a missing "
                 "value, write those as None or NaN. If it is a class, give it another name."
             )
-
-
-def find_labels(columns: Mapping[str, LabelColumn], labels: ArrayLike | None) -> Labels:
-    """Return the sorted classes: those that the user lists, or else all that occur."""
-    columns = {name: column for name, column in columns.items() if column.labels.size}
-    if labels is not None:
-        listed = LabelColumn.read("labels", labels)
-        if listed.labels.size < listed.codes.size:
-            raise validation.invalid("labels", labels, "a list with each class once")
-        for name, column in columns.items():
-            if extra := set(column.labels.tolist()).difference(listed.labels.tolist()):
-                raise ValueError(
-                    f"{name} has {reprlib.repr(sorted(extra))}, which labels lacks: it lists "
-                    f"{validation.brief(listed.labels)}. List every class, in the same spelling."
-                )
-        return listed.labels
-    _check_markers(columns)
-    check_spelling(columns, "Spell them alike or, if they are two classes, list both in labels=.")
-    (source, classes), *others = ((name, column.labels) for name, column in columns.items())
-    remedy = "Spell them alike or, if these are all classes, list them in labels=."
-    for name, own in others:
-        is_text = {isinstance(each.tolist()[0], str) for each in (own, classes)}
-        if len(is_text) > 1 or classes.size > 1 or own.size > 1:
-            check_same_labels(name, set(own.tolist()), classes, remedy, source)
-        if columns[source].is_complete:
-            if (n_others := len(set(own.tolist()) - set(classes.tolist()))) > max(classes.size, 2):
-                raise ValueError(
-                    f"{name} has {n_others:,} labels that {source} lacks. Pass scores as y_score "
-                    "or, if these are all classes, list them in labels=."
-                )
-            warn_of_other_labels(name, [set(own.tolist())], classes, source)
-        classes = with_labels(classes, set(own.tolist()))
-    return classes
-
-
-def read_score_column(
-    y_score: ArrayLike, classes: Labels, positive: int, labels: ArrayLike | None = None
-) -> Floats:
-    """Return the scores of the positive class, from one column or from a column for each class."""
-    given: Any = y_score
-    table = np.asarray(given, dtype=object if isinstance(given, list | tuple) else None)
-    if table.ndim == 2 and table.shape[1] in (1, 2):
-        names, own = (list(map(spelling, x)) for x in (getattr(given, "columns", ()), classes))
-        if set(names) == set(own):
-            positive = names.index(own[positive])
-        elif (
-            table.shape[1] == 2
-            and labels is not None
-            and LabelColumn.read("labels", labels).codes[0]
-        ):
-            raise ValueError(
-                "y_score has two columns and labels is not sorted, so their order is unclear. "
-                "Pass only the column of pos_label."
-            )
-        table = table[:, min(positive, table.shape[1] - 1)]
-    if table.ndim != 1:
-        raise ValueError(
-            "y_score must hold the score of the positive class for each row, or a column for each "
-            f"of two classes; got shape {table.shape}."
-        )
-    if table.dtype.kind not in "biuf":
-        for row, value in enumerate(table.tolist()):
-            if _is_blank(value):
-                table = np.where(np.arange(table.size) == row, np.nan, 0)
-                break
-            if isinstance(value, str | bytes):
-                raise ValueError(
-                    f"y_score has the text {reprlib.repr(value)}, at row {row}. Convert it to "
-                    "numbers. If the file has decimal commas, read it with decimal=','."
-                )
-    scores = validation.as_floats("y_score", given if np.ma.is_masked(given) else table)
-    if np.isnan(scores).any():
-        raise ValueError(
-            f"y_score has a missing value, at row {np.isnan(scores).argmax()}. Fill it in, or "
-            "remove that row from every column."
-        )
-    return scores
-
-
-def check_lengths(lengths: Mapping[str, int | None]) -> int:
-    """Return the number of rows, which every column must have."""
-    if len(set(lengths.values())) > 1:
-        listed = ", ".join(f"{name} has {size}" for name, size in lengths.items())
-        raise ValueError(f"The columns have inconsistent numbers of samples: {listed}.")
-    return next(iter(lengths.values())) or 0
-
-
-@dataclass(frozen=True)
-class PredictionColumns:
-    """The user's columns of one set of rows, checked against one another."""
-
-    truth: LabelColumn
-    predicted: LabelColumn  # With no label in any row, if there are only scores.
-    baseline: LabelColumn | None
-
-    @classmethod
-    def read(
-        cls,
-        y_true: ArrayLike | None,
-        y_pred: ArrayLike | None,
-        y_score: ArrayLike | None,
-        baseline: object,
-    ) -> Self:
-        if y_pred is None and (y_score is None or baseline is not None):
-            raise ValueError(
-                "Pass the model's predicted labels as y_pred"
-                + (
-                    ", to compare with the baseline's."
-                    if y_score is not None
-                    else ", or its scores as y_score."
-                )
-            )
-        if hasattr(baseline, "predict"):
-            raise ValueError(
-                "baseline must be the baseline's predictions here: baseline.predict(X)."
-            )
-        given = {"y_true": y_true, "y_pred": y_pred, "baseline": baseline}
-        read = {
-            name: LabelColumn.read(
-                name, values, may_be_missing=name == "y_true" and baseline is not None
-            )
-            for name, values in given.items()
-            if values is not None
-        }
-        lengths: dict[str, int | None] = {name: each.codes.size for name, each in read.items()}
-        n_rows = check_lengths(
-            lengths if y_score is None else lengths | {"y_score": length(y_score)}
-        )
-        none = LabelColumn.unlabelled(n_rows)
-        return cls(read.get("y_true", none), read.get("y_pred", none), read.get("baseline"))
-
-    def classes(self, labels: ArrayLike | None) -> Labels:
-        """Return the sorted classes. One that only the baseline predicts is none of them."""
-        own = {"y_true": self.truth, "y_pred": self.predicted}
-        if self.baseline is not None:
-            find_labels(own | {"baseline": self.baseline}, labels)
-        with warnings.catch_warnings(action="ignore" if self.baseline else None):
-            return find_labels(own, labels)
-
-
-def baseline_errs(truth: LabelColumn, predicted: LabelColumn, baseline: LabelColumn) -> Bools:
-    """Tell where the baseline is wrong. With no label, it counts as right unless both agree."""
-    numbers: dict[object, int] = {}
-    y, own, theirs = (each.numbered(numbers) for each in (truth, predicted, baseline))
-    return np.where(y == UNLABELLED, theirs == own, theirs != y)
-
-
-def digest_of_columns(truth: LabelColumn, predicted: LabelColumn) -> str:
-    """Return the digest that a certificate holds of these labels and predictions."""
-    numbers: dict[Any, int] = {}
-    codes = [each.numbered(numbers) for each in (truth, predicted)]
-    seen = Predictions(len(numbers), np.arange(codes[0].size), codes[0], codes[1])
-    return provenance.digest(list(numbers), seen)
-
-
-def check_index(**columns: object) -> None:
-    """Warn of a pandas object with the first one's index in another order. Position counts."""
-    indexes: list[tuple[str, Any]] = [
-        (name, cast(Any, part).index)
-        for name, given in columns.items()
-        for part in (given.values() if isinstance(given, Mapping) else [given])
-        if hasattr(part, "iloc")
-    ]
-    if not indexes:
-        return
-    (first, index), *others = indexes
-    alike = ((name, x) for name, x in others if (len(x), x.nlevels) == (len(index), index.nlevels))
-    moved = (name for name, x in alike if not x.equals(index) and x.isin(index).all())
-    for name in dict.fromkeys(moved):
-        validation.warn(
-            f"{name} has the index of {first} in another order, but is read by position. To "
-            f"match rows by the index, pass {name}.loc[{first}.index]. If the positions are "
-            f"right, pass {name}.to_numpy()."
-        )

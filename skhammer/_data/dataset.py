@@ -15,39 +15,30 @@ from .._metrics.cost import cost_or_error
 from .._metrics.counts import Predictions
 from .._metrics.measurements import MetricSet
 from .._typing import Codes, Labels, Params, Rows, Table
-from .labels import as_learnable, check_labels, encode, encode_groups, find_classes
+from .columns import check_one_per_row, find_classes
+from .labels import as_learnable, encode_groups, read_target
 from .subgroups import Subgroups
 from .tables import count_rows, length, take
 
 
-def check_rows(X: Table, y: ArrayLike | None) -> Labels:
-    """Return y as one class label for each row of X."""
-    n_rows, labels = count_rows(X), check_labels(y)
-    if labels.size != n_rows:
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: {n_rows} and {labels.size}. "
-            "Pass one label per row."
-        )
-    return labels
-
-
 def _check_params(params: Params, n_rows: int) -> Params:
     """Make the fit parameters that have one entry per row sliceable."""
-    checked = {}
+    checked = dict(params)
     for name, value in params.items():
-        per_row = length(value) == n_rows
-        if name.split("__")[-1] == "sample_weight" and length(value) not in (n_rows, None):
+        if length(value) == n_rows:
+            checked[name] = indexable(value)[0]
+        elif name.split("__")[-1] == "sample_weight" and length(value) is not None:
             raise validation.invalid(name, value, f"one weight per row, {n_rows} in all")
-        checked[name] = indexable(value)[0] if per_row else value
     return checked
 
 
 def take_params(params: Params, rows: Rows, n_rows: int) -> Params:
     """Slice the fit parameters that have one entry per row, and pass the others whole."""
-    return {
-        name: take(cast(Table, value), rows) if length(value) == n_rows else value
-        for name, value in params.items()
-    }
+    taken = dict(params)
+    for name, value in params.items():
+        if length(value) == n_rows:
+            taken[name] = take(cast(Table, value), rows)
+    return taken
 
 
 @dataclass(frozen=True)
@@ -76,33 +67,21 @@ class Dataset:
         frozen: list[FrozenEstimator],
     ) -> Self:
         """Build one from the user's arguments."""
-        labels = check_rows(X, y)
-        classes = find_classes(labels, frozen)
-        data = cls.of(X, encode(labels, classes), classes, groups, cost_matrix, params)
-        if type(y) is np.ndarray and y.ndim == 1:
-            return data
-        return replace(data, y=indexable(as_learnable(y))[0])
-
-    @classmethod
-    def of(
-        cls,
-        X: Table,
-        codes: Codes,
-        classes: Labels,
-        groups: ArrayLike | None,
-        cost_matrix: ArrayLike | None,
-        params: list[Params],
-    ) -> Self:
-        """Build one from labels that have been checked and coded."""
-        n_rows, overall = codes.size, cost_or_error(cost_matrix, classes)
-        stored_classes = tuple(map(as_label, classes.tolist()))
+        n_rows = count_rows(X)
+        truth = read_target(y)
+        check_one_per_row(n_rows, truth)
+        classes = find_classes(truth, frozen)
+        overall = cost_or_error(cost_matrix, classes)
+        unit = "row" if groups is None else "group"
+        is_plain = type(y) is np.ndarray and y.ndim == 1
         return cls(
             X=indexable(X)[0],
-            codes=codes,
+            codes=truth.among(classes),
             classes=classes,
-            groups=None if groups is None else encode_groups(groups, n_rows),
-            metrics=MetricSet(overall, stored_classes, "row" if groups is None else "group"),
-            params=[_check_params(each, n_rows) for each in params],
+            groups=encode_groups(groups, n_rows),
+            metrics=MetricSet(overall, tuple(map(as_label, classes.tolist())), unit),
+            params=[_check_params(of_estimator, n_rows) for of_estimator in params],
+            y=None if is_plain else indexable(as_learnable(y))[0],
         )
 
     def asking(self, requested: list[Metric], pos_label: object, **options: object) -> Self:

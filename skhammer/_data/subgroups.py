@@ -1,7 +1,7 @@
 """Read the user's ``subgroups``."""
 
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,27 +13,23 @@ from .. import _validation as validation
 from .._certificate.claims import MISSING, as_subject
 from .._typing import Codes, SubgroupsLike, Subject, Table
 from .._validation import MAX_SUBGROUPS
-from .labels import spelling
+from .labels import number_values, spelling
 from .tables import length, take
 
-_WANTED = "the values of one column, such as X['sex'], or a frame of several columns"
 
-
-def _named_columns(given: Table | Mapping[Any, Table]) -> Iterator[tuple[Subject, Table]]:
-    """Yield each column with its name, which is None for a column on its own."""
-    table: Any = given
+def _named_columns(table: Any) -> Iterable[tuple[object, Table]]:  # noqa: ANN401
+    """Return each column with its name, which is None for a column on its own."""
     if isinstance(table, Mapping) or (hasattr(table, "iloc") and table.ndim == 2):
-        pairs = table.items()
-    elif hasattr(table, "columns"):  # Polars or Arrow.
-        pairs = ((name, table[name]) for name in getattr(table, "column_names", table.columns))
-    elif isinstance(table, list | tuple) and table and isinstance(table[0], list | np.ndarray):
-        pairs = enumerate(np.array(table, dtype=object).reshape(len(table), -1).T)
-    elif len(getattr(table, "shape", ())) == 2 and not issparse(table):
-        pairs = enumerate(np.asarray(table).T) if table.shape[1] > 1 else [(None, table[:, 0])]
-    else:
-        pairs = [(None, table)]
-    for name, column in pairs:
-        yield (str(name) if isinstance(name, tuple) else as_subject(name)), column
+        return table.items()
+    if hasattr(table, "columns"):  # Polars or Arrow.
+        return [(name, table[name]) for name in getattr(table, "column_names", table.columns)]
+    if isinstance(table, list | tuple) and table and isinstance(table[0], list | np.ndarray):
+        return enumerate(np.array(table, dtype=object).reshape(len(table), -1).T)
+    if len(getattr(table, "shape", ())) != 2 or issparse(table):
+        return [(None, table)]
+    if table.shape[1] > 1:
+        return enumerate(np.asarray(table).T)
+    return [(None, table[:, 0])]
 
 
 def _as_list(column: Table) -> list[object]:
@@ -49,63 +45,78 @@ def _as_list(column: Table) -> list[object]:
     return list(values)
 
 
-def _categories(column: Table) -> list[object]:
+def _categories(column: Table) -> list[Subject]:
     """Return the values that a pandas Categorical or a Polars Enum declares, used or not."""
-    found: Any = getattr(getattr(column, "dtype", None), "categories", None)
-    return _as_list(found) if length(found) and hasattr(found, "dtype") else []
+    categories: Any = getattr(getattr(column, "dtype", None), "categories", None)
+    if length(categories) and hasattr(categories, "dtype"):
+        return list(map(as_subject, _as_list(categories)))
+    return []
 
 
 def _in_order(value: Subject) -> tuple[int, float, str]:
     """Sort numbers, then texts, then the missing value."""
     if isinstance(value, int | float):
         return 0, value, ""
-    return 1 + (value == MISSING), 0, str(value)
+    if value == MISSING:
+        return 2, 0, ""
+    return 1, 0, str(value)
 
 
-def _code(name: Subject, column: Table, n_rows: int, room: int) -> tuple[list[Subject], Codes]:
+def _check_shape(what: str, column: Table, n_rows: int, *, is_named: bool) -> None:
+    shape = getattr(column, "shape", ())
+    if length(column) == n_rows and len(shape) <= 1:
+        return
+    got = f"shape {shape}" if shape else reprlib.repr(column)
+    message = (
+        f"{what} must have {n_rows:,} rows, like y; got {got}. Pass the values of one column, "
+        "such as X['sex'], or a frame of several columns."
+    )
+    if is_named:
+        message += " A search or cross_certify cuts a frame by rows, but not a dict."
+    raise ValueError(message)
+
+
+def _warn_of_spellings(what: str, subjects: list[Subject]) -> None:
+    first: dict[object, str] = {}
+    for subject in subjects:
+        if isinstance(subject, str) and first.setdefault(spelling(subject), subject) != subject:
+            validation.warn(
+                f"{what} has both {first[spelling(subject)]!r} and {subject!r}, which count as two "
+                "subgroups. If they are one, spell them alike."
+            )
+            return
+
+
+def _code(what: str, column: Table, n_rows: int, room: int) -> tuple[list[Subject], Codes]:
     """Return a column's distinct values, sorted, and each row's position among them."""
-    what = "subgroups" if name is None else f"The column {name!r} of subgroups"
-    if length(column) != n_rows or len(getattr(column, "shape", ())) > 1:
-        shape = getattr(column, "shape", None)
-        got = reprlib.repr(column) if shape is None else f"shape {shape}"
-        raise ValueError(
-            f"{what} must have {n_rows:,} rows, like y; got {got}. Pass {_WANTED}."
-            + " A search or cross_certify cuts a frame by rows, but not a dict."
-            * (name is not None)
-        )
     numbers: dict[Subject, int] = {}
     codes = np.empty(n_rows, dtype=np.int32)
-    for at in gen_batches(n_rows, 2**14):
-        values = _as_list(take(column, np.arange(at.start, at.stop)))
-        try:
-            distinct = dict.fromkeys(values, 0)
-        except TypeError:
-            raise validation.invalid(what, values, "one value per row, not a list") from None
-        for value in distinct:
+    for batch in gen_batches(n_rows, 2**14):
+        rows = np.arange(batch.start, batch.stop)
+        values, positions = number_values(what, _as_list(take(column, rows)))
+        numbered = []
+        for value in values:
             subject = MISSING if value is None else as_subject(value)
-            distinct[value] = numbers.setdefault(subject, len(numbers))
-            if len(numbers) > room:
-                raise ValueError(
-                    f"{what} makes more than the limit of {MAX_SUBGROUPS:,} subgroups, with values "
-                    f"such as {reprlib.repr(list(numbers)[:3])}. Is it an ID or a measurement? Bin "
-                    "it, or pass groups=... if it names independent units such as patients."
-                )
-        codes[at] = np.fromiter(map(distinct.__getitem__, values), np.int32, len(values))
-    declared = [each for each in map(as_subject, _categories(column)) if each not in numbers]
-    if len(numbers) + len(declared) > room:
+            numbered.append(numbers.setdefault(subject, len(numbers)))
+        if len(numbers) > room:
+            raise ValueError(
+                f"{what} makes more than the limit of {MAX_SUBGROUPS:,} subgroups, with values "
+                f"such as {reprlib.repr(list(numbers)[:3])}. Is it an ID or a measurement? Bin "
+                "it, or pass groups=... if it names independent units such as patients."
+            )
+        codes[batch] = np.take(numbered, positions)
+
+    unused = set(_categories(column)).difference(numbers)
+    if len(numbers) + len(unused) > room:
         validation.warn(
-            f"{what} has {len(declared):,} categories with no row, too many to claim. "
+            f"{what} has {len(unused):,} categories with no row, too many to claim. "
             "Remove those that cannot occur."
         )
-        declared = []
-    numbers |= {each: len(numbers) + i for i, each in enumerate(dict.fromkeys(declared))}
-    ordered, first = sorted(numbers, key=_in_order), dict[object, Subject]()
-    if odd := [x for x in ordered if isinstance(x, str) and first.setdefault(spelling(x), x) != x]:
-        validation.warn(
-            f"{what} has both {first[spelling(odd[0])]!r} and {odd[0]!r}, which count as two "
-            "subgroups. If they are one, spell them alike."
-        )
-    return ordered, np.argsort([numbers[each] for each in ordered]).astype(np.int32)[codes]
+        unused = set()
+    subjects = sorted([*numbers, *unused], key=_in_order)
+    _warn_of_spellings(what, subjects)
+    ranks = dict(zip(subjects, range(len(subjects)), strict=True))
+    return subjects, np.array([ranks[subject] for subject in numbers], dtype=np.int32)[codes]
 
 
 @dataclass(frozen=True)
@@ -116,18 +127,25 @@ class Subgroups:
     columns: list[tuple[int, Codes]]  # The number of values, and each row's.
 
     @classmethod
-    def check(cls, given: SubgroupsLike, n_rows: int) -> Self | None:
+    def check(cls, subgroups: SubgroupsLike, n_rows: int) -> Self | None:
         """Build them from the user's argument."""
-        if given is None:
+        if subgroups is None:
             return None
         names: list[Subject] = []
         columns = []
-        for name, column in _named_columns(given):
-            values, codes = _code(name, column, n_rows, MAX_SUBGROUPS - len(names))
+        for key, column in _named_columns(subgroups):
+            name = str(key) if isinstance(key, tuple) else as_subject(key)
+            what = "subgroups" if name is None else f"The column {name!r} of subgroups"
+            _check_shape(what, column, n_rows, is_named=name is not None)
+            values, codes = _code(what, column, n_rows, MAX_SUBGROUPS - len(names))
             columns.append((len(values), codes))
             for value in values:
-                parts = value if isinstance(value, tuple) else (value,)
-                names.append(value if name is None else as_subject((name, *parts)))
+                if name is None:
+                    names.append(value)
+                elif isinstance(value, tuple):
+                    names.append(as_subject((name, *value)))
+                else:
+                    names.append(as_subject((name, value)))
         if not names or len(set(names)) < len(names):
             raise ValueError("subgroups must have at least one column, and no two of one name.")
         return cls(tuple(names), columns)

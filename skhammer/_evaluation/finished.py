@@ -1,7 +1,7 @@
 """Certify a model that was made elsewhere, or its predictions."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
@@ -13,129 +13,169 @@ from .. import _validation as validation
 from .._certificate.claims import Caveat
 from .._certificate.evidence import Evidence
 from .._certificate.io import provenance
-from .._certificate.io.provenance import check_metadata
 from .._certificate.selection import NoSelection
 from .._checks.arguments import few_groups
 from .._checks.copies import find_copies
 from .._checks.fresh_rows import check_fitted_rows
-from .._checks.labels import check_direction, misspelt_baseline, only_differing_rows, unknown_labels
+from .._checks.labels import misspelt_baseline, only_differing_rows, unknown_labels
 from .._checks.recount import add_scores, check_batches, check_own_rows, only_about
 from .._data.columns import (
-    LabelColumn,
-    PredictionColumns,
-    baseline_errs,
+    CodedLabels,
+    Columns,
     check_index,
-    check_true_labels,
-    read_score_column,
+    check_models,
+    check_predictions,
+    read_labels,
+    read_output,
+    read_predictions,
     read_truth,
 )
 from .._data.dataset import Dataset
-from .._data.labels import check_predicted_labels, encode_groups, with_labels
+from .._data.labels import LabelColumn, encode_groups
+from .._data.scores import check_direction, read_score_column
 from .._data.subgroups import Subgroups
-from .._data.tables import count_rows
 from .._fitting.predictions import call_in_batches, check_has_scores
 from .._fitting.wrappers import describe, unwrap_frozen
 from .._metrics.base import SCORES, Input, Metric
+from .._metrics.cost import cost_or_error
 from .._metrics.counts import UNLABELLED, Predictions
 from .._metrics.error_difference import ErrorDifference
 from .._metrics.measurements import MetricSet, requested_metrics
 from .._metrics.roc_auc import RocAuc
-from .._typing import Json, Labels, Predictor, SubgroupsLike, Table
+from .._typing import Codes, Json, Predictor, SubgroupsLike, Table
 from .certificate import Certificate, conclude
 from .verify import check_model
 
 GIVEN_BY = "given by"  # Starts the description of a model that only its predictions show.
 
 
-def _requested(
-    metrics: object,
-    truth: LabelColumn,
-    lacking: Mapping[Input, str],
-    *,
-    groups: object,
-    subgroups: object,
-    baseline: object,
-    cost_matrix: object,
-    anytime: object,
-) -> list[Metric]:
+@dataclass(frozen=True)
+class _Request:
+    """The arguments that both functions take, other than the labels and the predictions."""
+
+    metrics: object
+    pos_label: object
+    groups: Codes | None
+    subgroups: Subgroups | None
+    cost_matrix: ArrayLike | None
+    anytime: bool
+    delta: float
+    metadata: Mapping[str, Json]
+    baseline: str | None  # Its description.
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.anytime, bool | np.bool_):
+            raise validation.invalid("anytime", self.anytime, "True or False")
+
+    @property
+    def unit(self) -> str:
+        return "row" if self.groups is None else "group"
+
+
+def _requested(request: _Request, truth: LabelColumn, lacking: Mapping[Input, str]) -> list[Metric]:
     """Check the user's ``metrics`` against the inputs. If labels lack, the difference leads."""
-    if not isinstance(anytime, bool | np.bool_):
-        raise validation.invalid("anytime", anytime, "True or False")
     lacking = dict(lacking)
     if not truth.is_complete:
         lacking["truth"] = "a label for every row. Label them all, or leave it out"
-    if baseline is None:
+    if request.baseline is None:
         lacking["baseline"] = "another model to compare with. Pass baseline=..."
-    if subgroups is None:
+    if request.subgroups is None:
         lacking["subgroups"] = "subgroups. Pass subgroups=..."
-    for name in lacking.keys() & {"truth", "predicted"} if cost_matrix is not None else ():
-        raise ValueError(f"cost_matrix needs {lacking[name]}.")
-    requested = requested_metrics(
-        metrics, "row" if groups is None else "group", lacking, anytime=bool(anytime)
-    )
-    if truth.is_complete or (requested and baseline is None):
+    for name, way_out in lacking.items():
+        if request.cost_matrix is not None and name in ("truth", "predicted"):
+            raise ValueError(f"cost_matrix needs {way_out}.")
+
+    requested = requested_metrics(request.metrics, request.unit, lacking, anytime=request.anytime)
+    if truth.is_complete:
         return requested
-    if baseline is None:
+    if request.baseline is not None:
+        return list(dict.fromkeys([ErrorDifference(), *requested]))
+    if not requested:
         raise ValueError("With no labels, pass a baseline or ask for metrics='selection_rate'.")
-    return list(dict.fromkeys([ErrorDifference(), *requested]))
+    return requested
 
 
-def _compare(
-    metrics: MetricSet,
-    seen: Predictions,
-    truth: LabelColumn,
-    known: Labels,
-    predicted: LabelColumn,
-    baseline: LabelColumn,
-    doubts: list[Caveat],
-) -> tuple[MetricSet, Predictions, list[Caveat]]:
-    """Add where the baseline errs. A doubt about the baseline alone voids only the differences."""
-    doubts = [*doubts, *misspelt_baseline(truth, known, predicted, baseline)]
+def _metric_set(request: _Request, requested: list[Metric], coded: CodedLabels) -> MetricSet:
+    """Tie the metrics to the classes, and add the usual ones if every row has what they need."""
+    metrics = MetricSet(
+        cost_or_error(request.cost_matrix, coded.classes),
+        tuple(coded.labels[: coded.n_classes]),
+        request.unit,
+        has_usual=UNLABELLED not in coded.truth and UNLABELLED not in coded.predicted,
+        by_gaffke=True,
+        anytime=request.anytime,
+    )
+    subgroups = request.subgroups.columns if request.subgroups else ()
+    return metrics.asking(requested, request.pos_label, coded.classes, subgroups)
+
+
+def _add_difference(
+    metrics: MetricSet, coded: CodedLabels, baseline: Codes, doubts: Sequence[Caveat]
+) -> tuple[MetricSet, list[Caveat]]:
+    """Claim the difference. A doubt about the baseline alone voids only the differences."""
+    doubts = [*doubts, *misspelt_baseline(coded, baseline)]
     if doubts and "baseline" not in metrics.lead.needs:
-        users = (each for each in metrics.requested if "baseline" in each.needs)
-        metrics = replace(metrics, unproved=(*metrics.unproved, ErrorDifference(), *users))
-        doubts = [only_about(each, "the difference") for each in doubts]
-    caveats = [
-        *unknown_labels(truth, known, predicted, baseline),
-        *only_differing_rows(truth, predicted, baseline),
-        *doubts,
-    ]
-    return metrics, replace(seen, baseline_wrong=baseline_errs(truth, predicted, baseline)), caveats
+        differences = [metric for metric in metrics.requested if "baseline" in metric.needs]
+        metrics = replace(metrics, unproved=(*metrics.unproved, ErrorDifference(), *differences))
+        doubts = [only_about(doubt, "the difference") for doubt in doubts]
+    caveats = [*unknown_labels(coded, baseline), *only_differing_rows(coded, baseline), *doubts]
+    return replace(metrics, last=(ErrorDifference(),)), caveats
 
 
-def _conclude(
-    data: Dataset,
-    seen: Predictions,
-    delta: float,
+def _certify(
+    request: _Request,
+    metrics: MetricSet,
+    coded: CodedLabels,
+    predictions: Predictions,
     description: str,
-    caveats: list[Caveat],
-    facts: Mapping[str, Json],
-    baseline: str | None,
+    caveats: Sequence[Caveat] = (),
+    baseline_doubts: Sequence[Caveat] = (),
 ) -> Certificate:
     """Count, bound and claim. Nothing was chosen on these rows, so nothing is paid."""
-    selection, metrics = NoSelection(delta=delta), data.metrics
-    details = provenance.of_predictions(metrics, seen, **({"metadata": facts} if facts else {}))
-    if baseline is not None:
-        metrics, details["baseline"] = replace(metrics, last=(ErrorDifference(),)), baseline
-    measurements = list(metrics.measure(metrics.count([seen]), seen, selection.log_level))
-    if parts := data.subgroups:
-        measurements += metrics.measure_subgroups(parts.names, parts.columns, seen)
-    caveats = [*caveats, *few_groups(data)]
-    return conclude(Evidence(selection, measurements, data.unit), description, caveats, details)
+    facts = {"metadata": request.metadata} if request.metadata else {}
+    details = provenance.of_predictions(metrics, predictions, **facts)
+    if coded.baseline is not None:
+        metrics, on_difference = _add_difference(metrics, coded, coded.baseline, baseline_doubts)
+        caveats = [*caveats, *on_difference]
+        details["baseline"] = request.baseline
+    caveats = [
+        *caveats,
+        *few_groups(_as_dataset(predictions.rows, coded.truth, coded, request, metrics)),
+    ]
+
+    selection = NoSelection(delta=request.delta)
+    counts = metrics.count([predictions])
+    measurements = list(metrics.measure(counts, predictions, selection.log_level))
+    subgroups = request.subgroups
+    if subgroups is not None:
+        measurements += metrics.measure_subgroups(subgroups.names, subgroups.columns, predictions)
+    return conclude(Evidence(selection, measurements, request.unit), description, caveats, details)
 
 
-def _in_sorted_order(cost_matrix: ArrayLike | None, labels: ArrayLike | None) -> ArrayLike | None:
+def _as_dataset(  # adapter
+    X: Table, truth: Codes, coded: CodedLabels, request: _Request, metrics: MetricSet
+) -> Dataset:
+    return Dataset(
+        X, truth, coded.classes, request.groups, metrics, [], subgroups=request.subgroups
+    )
+
+
+def _in_sorted_order(cost_matrix: ArrayLike | None, labels: LabelColumn | None) -> ArrayLike | None:
     """Read a plain matrix in the order of `labels`, as a confusion matrix is."""
     if cost_matrix is None or labels is None or hasattr(cost_matrix, "reindex"):
         return cost_matrix
-    order = np.argsort(LabelColumn.read("labels", labels).codes)
+    order = np.argsort(labels.codes)
     costs = validation.as_floats("cost_matrix", cost_matrix)
-    return costs[np.ix_(order, order)] if costs.shape == (order.size,) * 2 else costs
+    if costs.shape != (order.size, order.size):
+        return costs  # It is refused with any other matrix of a wrong shape.
+    return costs[np.ix_(order, order)]
 
 
 def _name_column(column: object) -> str:
     name = getattr(column, "name", None)
-    return f"the column {name!r}" if isinstance(name, str) and name else "a column of predictions"
+    if isinstance(name, str) and name:
+        return f"the column {name!r}"
+    return "a column of predictions"
 
 
 def certify_predictions(
@@ -224,69 +264,64 @@ def certify_predictions(
     >>> claim.observed, claim.bound
     (0.923..., 0.895...)
     """
-    delta, facts = validation.check_delta(delta), check_metadata(metadata)
-    columns = PredictionColumns.read(y_true, y_pred, y_score, baseline)
-    truth = columns.truth
-    classes = columns.classes(labels)
-    rows = np.arange(columns.truth.codes.size)
-    extras = {"groups": groups, "subgroups": subgroups, "baseline": baseline}
-    check_index(y_true=y_true, y_pred=y_pred, y_score=y_score, **extras)
-
-    lacking: dict[Input, str] = {}
-    if y_pred is None:
-        lacking["predicted"] = "predicted labels. Pass y_pred=..., such as y_score >= 0.5"
-    if y_score is None:
-        lacking |= dict.fromkeys(SCORES, "the model's scores. Pass y_score=...")
-    elif y_pred is None and (metrics is None or not np.size(metrics)):
-        metrics = RocAuc.name
-    requested = _requested(
-        metrics, truth, lacking, cost_matrix=cost_matrix, anytime=anytime, **extras
+    columns = read_predictions(y_true, y_pred, y_score, baseline, labels)
+    coded = read_labels(columns, check_predictions)
+    check_index(
+        y_true=y_true,
+        y_pred=y_pred,
+        y_score=y_score,
+        groups=groups,
+        subgroups=subgroups,
+        baseline=baseline,
+    )
+    request = _Request(
+        metrics=metrics,
+        pos_label=pos_label,
+        groups=encode_groups(groups, coded.truth.size),
+        subgroups=Subgroups.check(subgroups, coded.truth.size),
+        cost_matrix=_in_sorted_order(cost_matrix, columns.declared),
+        anytime=anytime,
+        delta=validation.check_delta(delta),
+        metadata=provenance.check_metadata(metadata),
+        baseline=None if baseline is None else _name_column(baseline),
     )
 
-    costs = _in_sorted_order(cost_matrix, labels)
-    data = Dataset.of(rows, truth.among(classes), classes, groups, costs, [])
-    data = replace(data, subgroups=Subgroups.check(subgroups, rows.size))
-    has_auc = classes.size == 2 and groups is None and truth.is_complete and not anytime
-    if y_score is not None and metrics is None and has_auc:
-        requested = [data.metrics.overall, RocAuc()]
-    has_usual = y_pred is not None and truth.is_complete
-    data = data.asking(requested, pos_label, has_usual=has_usual, by_gaffke=True, anytime=anytime)
+    lacking: dict[Input, str] = {}
+    if y_score is None:
+        lacking |= dict.fromkeys(SCORES, "the model's scores. Pass y_score=...")
+    if y_pred is None:
+        lacking["predicted"] = "predicted labels. Pass y_pred=..., such as y_score >= 0.5"
+        if metrics is None or not np.size(metrics):
+            request = replace(request, metrics=RocAuc.name)
+    requested = _requested(request, columns.truth, lacking)
+    has_auc = coded.n_classes == 2 and groups is None and columns.truth.is_complete and not anytime
+    if y_score is not None and request.metrics is None and has_auc:
+        requested = [cost_or_error(request.cost_matrix, coded.classes), RocAuc()]
+    claimed = _metric_set(request, requested, coded)
 
-    seen = data.predictions(rows, columns.predicted.among(classes))
+    predictions = coded.predictions(groups=request.groups)
     if y_score is not None and any(metric.needs_scores for metric in requested):
-        scores = read_score_column(y_score, classes, cast(int, data.metrics.positive), labels)
-        seen = replace(seen, scores=scores, probabilities=scores)
-        check_direction(seen, data)
-    caveats: list[Caveat] = []
-    if columns.baseline is not None:
-        known = classes[:0] if labels is None else classes
-        claimed, seen, caveats = _compare(
-            data.metrics, seen, truth, known, columns.predicted, columns.baseline, []
-        )
-        data = replace(data, metrics=claimed)
+        positive = cast(int, claimed.positive)
+        scores = read_score_column(y_score, coded.classes, positive, columns.declared)
+        check_direction(scores, coded.truth == positive, coded.classes[positive])
+        predictions = replace(predictions, scores=scores, probabilities=scores)
     description = _name_column(y_score if y_pred is None else y_pred)
-    other = None if baseline is None else _name_column(baseline)
-    return _conclude(data, seen, delta, f"{GIVEN_BY} {description}", caveats, facts, other)
+    return _certify(request, claimed, coded, predictions, f"{GIVEN_BY} {description}")
 
 
 def predict_all(
-    name: str, model: Predictor, X: Table, truth: LabelColumn, among: Labels | None = None
-) -> tuple[LabelColumn, Labels, list[Caveat]]:
-    """Return a model's predictions, the labels that it is known to have, and any caveat.
-
-    Its labels must be spelt as those of `truth` are, or as those that it is `among`.
-    """
-    in_y = truth.labels if among is None else among
+    name: str, model: Predictor, X: Table, truth: LabelColumn
+) -> tuple[LabelColumn, list[Caveat]]:
+    """Return a finished model's predictions, and any doubt that they show about it."""
     predict = partial(call_in_batches, model.predict, X)
-    predicted, known = check_predicted_labels(
-        predict(np.arange(truth.codes.size)), model, in_y, name
-    )
-    caveats = [
-        replace(x, text=f"In the {name}, {x.text}") for x in check_batches(predict, predicted)
-    ]
+    predicted = predict(np.arange(truth.codes.size))
+    column = read_output(name, predicted, getattr(model, "classes_", None))
+    caveats = []
+    for caveat in check_batches(predict, predicted):
+        caveats.append(replace(caveat, text=f"In the {name}, {caveat.text}"))
     if truth.is_complete:
         caveats += check_own_rows(model, name, truth.labels[truth.codes], predicted)
-    return LabelColumn.of(predicted), with_labels(in_y[:0], known), caveats
+    return column, caveats
 
 
 def certify_model(
@@ -375,34 +410,38 @@ def certify_model(
     check_model("model", model)
     if baseline is not None:
         check_model("baseline", baseline)
-    delta, facts = validation.check_delta(delta), check_metadata(metadata)
-    parts = Subgroups.check(subgroups, count_rows(X))
     truth = read_truth(X, y, may_be_missing=baseline is not None)
     check_index(X=X, y=y, groups=groups, subgroups=subgroups)
-    X, rows = indexable(X)[0], np.arange(truth.codes.size)
-    groups = None if groups is None else encode_groups(groups, rows.size)
-    extras = {"groups": groups, "subgroups": subgroups, "baseline": baseline}
-    requested = _requested(metrics, truth, {}, cost_matrix=cost_matrix, anytime=anytime, **extras)
+    X = indexable(X)[0]
+    request = _Request(
+        metrics=metrics,
+        pos_label=pos_label,
+        groups=encode_groups(groups, truth.codes.size),
+        subgroups=Subgroups.check(subgroups, truth.codes.size),
+        cost_matrix=cost_matrix,
+        anytime=anytime,
+        delta=validation.check_delta(delta),
+        metadata=provenance.check_metadata(metadata),
+        baseline=None if baseline is None else describe(unwrap_frozen(baseline)),
+    )
+    requested = _requested(request, truth, {})
     check_has_scores(model, requested)
 
-    predicted, known, caveats = predict_all("model", model, X, truth)
-    caveats = caveats or list(check_fitted_rows("model", model, X, rows))
-    classes = with_labels(truth.labels, set(known.tolist()))
-    data = Dataset.of(X, truth.among(classes), classes, groups, cost_matrix, [])
-    data = replace(data, subgroups=parts)
-    data = data.asking(
-        requested, pos_label, has_usual=truth.is_complete, by_gaffke=True, anytime=anytime
-    )
-    seen = data.predictions(rows, predicted.among(classes))
-    claimed, seen, doubts = add_scores(model, data, seen, raises=True)
+    predicted, caveats = predict_all("model", model, X, truth)
+    of_baseline = None
+    baseline_doubts: list[Caveat] = []
     if baseline is not None:
-        theirs, _, more = predict_all("baseline", baseline, X, truth)
-        check_true_labels(truth, known, predicted, theirs)
-        claimed, seen, more = _compare(claimed, seen, truth, known, predicted, theirs, more)
-        doubts += more
-    guessed = np.where(seen.truth == UNLABELLED, seen.predicted, seen.truth)
-    copies = find_copies(replace(data, codes=guessed), replace(seen, truth=guessed))
-    caveats += [*doubts, *copies.caveats]
-    other = None if baseline is None else describe(unwrap_frozen(baseline))
-    data, description = replace(data, metrics=claimed), describe(unwrap_frozen(model))
-    return _conclude(data, seen, delta, description, caveats, facts, other)
+        of_baseline, baseline_doubts = predict_all("baseline", baseline, X, truth)
+    coded = read_labels(Columns(truth, predicted, of_baseline), check_models)
+    claimed = _metric_set(request, requested, coded)
+    predictions = coded.predictions(groups=request.groups)
+
+    if not caveats:
+        caveats += check_fitted_rows("model", model, X, predictions.rows)
+    guessed = np.where(coded.truth == UNLABELLED, coded.predicted, coded.truth)
+    data = _as_dataset(X, guessed, coded, request, claimed)
+    claimed, predictions, score_doubts = add_scores(model, data, predictions, raises=True)
+    copies = find_copies(data, replace(predictions, truth=guessed))
+    caveats += [*score_doubts, *copies.caveats]
+    description = describe(unwrap_frozen(model))
+    return _certify(request, claimed, coded, predictions, description, caveats, baseline_doubts)

@@ -24,7 +24,6 @@ from .._typing import Floats, Ints, Numbers, PosteriorLike, RandomStateLike
 from .certificate import Certificate, SetCertificate, bound_set, check_members, conclude
 
 _TILE_CELLS = 2**20
-_BOOLEANS = ("bool", "boolean")
 
 
 def _as_matrix(name: str, values: ArrayLike) -> Numbers:
@@ -46,8 +45,10 @@ def _as_matrix(name: str, values: ArrayLike) -> Numbers:
     if matrix.dtype.kind in "biuf":
         return matrix
     numbers = validation.as_floats(name, matrix)
-    nullable_booleans = all(str(kind) in _BOOLEANS for kind in getattr(values, "dtypes", [None]))
-    return numbers == 1 if nullable_booleans and not np.isnan(numbers).any() else numbers
+    dtypes = set(map(str, getattr(values, "dtypes", [None])))
+    if dtypes <= {"bool", "boolean"} and not np.isnan(numbers).any():  # pandas' nullable booleans.
+        return numbers == 1
+    return numbers
 
 
 def _tiles(matrix: Numbers, max_height: int) -> Iterator[tuple[slice, slice]]:
@@ -67,20 +68,22 @@ def _tiles(matrix: Numbers, max_height: int) -> Iterator[tuple[slice, slice]]:
 def _count(flags: Numbers, mask: Numbers | None = None) -> Ints:
     """Count each column's True entries, within the mask if there is one."""
     counts = np.zeros(flags.shape[1], dtype=np.int64)
-    for at in _tiles(flags, 2**16 - 1):
-        tile = flags[at] if mask is None else np.logical_and(flags[at], mask[at])
-        counts[at[1]] += tile.sum(axis=0, dtype=np.uint16)
+    for rows, columns in _tiles(flags, 2**16 - 1):
+        tile = flags[rows, columns]
+        if mask is not None:
+            tile = np.logical_and(tile, mask[rows, columns])
+        counts[columns] += tile.sum(axis=0, dtype=np.uint16)
     return counts
 
 
 def _add(losses: Numbers, mask: Numbers | None, max_loss: float, method: str) -> Floats:
     """Check and add real losses. Short tiles and Kahan's carry keep rounding below the padding."""
-    total, carry = np.zeros(losses.shape[1]), np.zeros(losses.shape[1])
-    for at in _tiles(losses, 512):
-        rows, columns = at
-        tile = losses[at].astype(np.float64)
+    total = np.zeros(losses.shape[1])
+    carry = np.zeros(losses.shape[1])
+    for rows, columns in _tiles(losses, 512):
+        tile = losses[rows, columns].astype(np.float64)
         if mask is not None:
-            tile[np.logical_not(mask[at])] = 0
+            tile[np.logical_not(mask[rows, columns])] = 0
         if tails.plain(method) == "binomial":
             legal = (tile == 0) | (tile == max_loss)
             rule = f"With method={method!r} it must be 0 or {max_loss}; else pass 'chernoff'."
@@ -107,9 +110,14 @@ def _add(losses: Numbers, mask: Numbers | None, max_loss: float, method: str) ->
 def _member_name(losses: object, member: int) -> str | None:
     """Describe a member by its column's name, if a frame gives it one."""
     names = getattr(losses, "column_names", getattr(losses, "columns", None))
-    name = member if names is None else names[member]
-    name = ", ".join(map(str, name)) if isinstance(name, tuple) else name
-    return None if str(name) == str(member) else f"{name} (member {member})"
+    if names is None:
+        return None
+    name = names[member]
+    if isinstance(name, tuple):
+        name = ", ".join(map(str, name))
+    if str(name) == str(member):
+        return None
+    return f"{name} (member {member})"
 
 
 def _score_matrix(
@@ -123,7 +131,8 @@ def _score_matrix(
 ) -> ScoredPool:
     """Total each member's held-out losses, without copying the matrix."""
     max_loss = validation.check_positive("max_loss", max_loss)
-    matrix, names = _as_matrix("losses", losses), getattr(losses, "columns", None)
+    matrix = _as_matrix("losses", losses)
+    names = getattr(losses, "columns", None)
     zero_one = matrix.dtype == bool  # The type decides, never the values seen.
     metric = ErrorRate() if zero_one else Loss(max_loss)
     method = metric.choose_method(method, "row")
@@ -133,7 +142,8 @@ def _score_matrix(
     validation.check_order("prior", prior, names)
     weights = validation.check_weights("prior", prior, matrix.shape[1], "member")
 
-    mask, samples = None, np.full(matrix.shape[1], matrix.shape[0])
+    mask = None
+    samples = np.full(matrix.shape[1], matrix.shape[0])
     if held_out is not None:
         validation.check_order("held_out", held_out, names)
         mask = _as_matrix("held_out", held_out)
@@ -149,7 +159,8 @@ def _score_matrix(
                 "hold out rows for it."
             )
     totals = _count(matrix, mask) if zero_one else _add(matrix, mask, max_loss, method)
-    counts, failed = Counts(totals.astype(np.float64), samples), np.zeros(samples.size, dtype=bool)
+    counts = Counts(totals.astype(np.float64), samples)
+    failed = np.zeros(samples.size, dtype=bool)
     return ScoredPool(metric, method, size_prior, validation.normalize(weights), counts, failed)
 
 
@@ -240,13 +251,15 @@ def certify(
     )
     draw = rule.draw(pool, seed)
     details = {} if loss_name is None else {"loss_name": loss_name}
-    name = _member_name(losses, draw.member) or f"member {draw.member}"
+    name = _member_name(losses, draw.member)
+    if name is None:
+        name = f"member {draw.member}"
     counts = draw.counts
     if pool.method == GAFFKE:  # The draw went by totals, and only this member needs more.
-        own = _as_matrix("losses", losses)[:, draw.member]
+        column = _as_matrix("losses", losses)[:, draw.member]
         if held_out is not None:
-            own = own.compress(_as_matrix("held_out", held_out)[:, draw.member].astype(bool))
-        counts = replace(counts, parts=(Counts.histogram(own, pool.metric.max_loss),))
+            column = column.compress(_as_matrix("held_out", held_out)[:, draw.member].astype(bool))
+        counts = replace(counts, parts=(Counts.histogram(column, pool.metric.max_loss),))
     lead = Measurement(pool.metric, (None,), LEAD, pool.method, counts)
     return conclude(Evidence(draw, [lead]), name, details=details)
 
@@ -315,7 +328,11 @@ def certify_set(
     if np.asarray(members).dtype == bool:
         validation.check_order("members", members, getattr(losses, "columns", None))
     chosen = check_members(members, pool.prior.size)
-    names = {str(i): name for i in chosen.tolist() if (name := _member_name(losses, i)) is not None}
+    names = {}
+    for member in chosen.tolist():
+        name = _member_name(losses, member)
+        if name is not None:
+            names[str(member)] = name
     return bound_set(pool, chosen, alpha, {"names": names} if names else None)
 
 

@@ -1,6 +1,8 @@
 """An alarm for a promise that has stopped holding."""
 
 import math
+import reprlib
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -9,15 +11,15 @@ from numpy.typing import ArrayLike
 from .. import _validation as validation
 from .._certificate.claims import as_label
 from .._certificate.io.migrations import VersionedPickle
-from .._data.columns import LabelColumn, check_index, check_lengths, check_spelling
-from .._data.labels import warn_of_other_labels
+from .._data.columns import check_batch, read_batch, read_labels
+from .._data.labels import LabelColumn
 from .._data.tables import length
 from .._display.statements import AT
 from .._display.text import one_line, share
 from .._metrics import METRICS, metric_named
 from .._metrics.counts import Predictions
 from .._stats.anytime import ANYTIME_BINOMIAL, N_RISES, run_alarm
-from .._typing import Label
+from .._typing import Bools, Floats, Label
 
 # Rows are worked through in whole blocks, so that batches cannot change even the last bit.
 _BLOCK = 512
@@ -69,9 +71,10 @@ class RiskMonitor(VersionedPickle):
     """
 
     def __init__(self, risk: str, limit: float, *, on: object = None, delta: float = 0.05) -> None:
-        rates = [
-            x for x, kind in METRICS.items() if kind().anytime_method("row") == ANYTIME_BINOMIAL
-        ]
+        rates = []
+        for name in METRICS:
+            if metric_named(name).anytime_method("row") == ANYTIME_BINOMIAL:
+                rates.append(name)
         self._risk = validation.check_option("risk", risk, rates)
         self._limit = validation.check_share("limit", limit)
         self._delta = validation.check_delta(delta)
@@ -83,10 +86,12 @@ class RiskMonitor(VersionedPickle):
             raise validation.invalid("on", on, "one class label")
         self._on = None if on is None else as_label(on)
         self.alarm_at_: int | None = None
-        self.n_samples_, self.evidence_ = 0, 1.0
-        # The rows that counted, the wealth before their last block, and that block's losses.
-        self._n_counted, self._log_wealth = 0, [-math.inf] * N_RISES
-        self._block, self._lacks_class = bytes(_BLOCK // 8), on is not None
+        self.n_samples_ = 0
+        self.evidence_ = 1.0
+        self._n_counted = 0
+        self._log_wealth = [-math.inf] * N_RISES  # Before the last block, which is not full.
+        self._block = bytes(_BLOCK // 8)  # That block's losses, a bit for each.
+        self._lacks_class = on is not None
 
     @property
     def risk(self) -> str:
@@ -110,36 +115,39 @@ class RiskMonitor(VersionedPickle):
 
     def _read(self, y_true: ArrayLike, y_pred: ArrayLike) -> Predictions:
         """Check a batch, and code its labels so that the positive class is 0."""
-        given = {"y_true": y_true, "y_pred": y_pred}
-        columns = {
-            name: LabelColumn.read(name, values, hints=False) for name, values in given.items()
-        }
-        n_rows = check_lengths({name: each.codes.size for name, each in columns.items()})
-        check_index(**given)
-        metric, numbers = metric_named(self._risk), dict[Label, int]()
-        if metric.takes_class:
-            numbers[positive := 1 if self._on is None else self._on] = 0
-            columns["on"] = LabelColumn.of(np.array([positive]))
-        truth, predicted = (columns[name].numbered(numbers) for name in given)
-        if metric.takes_class and self._on is None and not numbers.keys() <= {-1, 0, 1}:
-            labels = validation.brief(np.array(list(numbers)[1:], dtype=object))
-            raise ValueError(f"The labels include {labels}, so pass the positive class as on=....")
-        check_spelling(columns, "Spell them alike.")
-        if len(kinds := {isinstance(each, str): each for each in numbers}) > 1:
-            raise ValueError(
-                f"The labels mix text and numbers, such as {kinds[True]!r} and {kinds[False]!r}. "
-                f"Give {', '.join(columns)} one type."
-            )
-        pairs = (truth, predicted), (predicted, truth)
-        is_binary = all(columns[name].labels.size == 2 for name in given)
-        if n_rows >= 50 and is_binary and all(np.isin(*x).mean() < 0.75 for x in pairs):
-            warn_of_other_labels(
-                "y_pred",
-                [set(columns["y_pred"].labels.tolist())],
-                columns["y_true"].labels,
-                "y_true",
-            )
-        return Predictions(len(numbers), np.arange(n_rows), truth, predicted)
+        columns = read_batch(y_true, y_pred)
+        if metric_named(self._risk).takes_class:
+            positive = 1 if self._on is None else self._on
+            columns = replace(columns, declared=LabelColumn.listing("on", [positive]))
+            labels = {*columns.truth.stored, *columns.predicted.stored}
+            if self._on is None and not labels <= {-1, 0, 1}:
+                others = reprlib.repr(sorted(labels - {1}, key=str))
+                raise ValueError(
+                    f"The labels include {others}, so pass the positive class as on=...."
+                )
+        return read_labels(columns, check_batch).predictions()
+
+    def _weigh(self, losses: Bools, limit: float) -> tuple[Floats, float, int | None]:
+        """Go through the losses, which begin with those of the last block that was not full.
+
+        Return the log wealth after the last full block, the evidence after the last loss, and the
+        place of the first loss at which that was enough for an alarm.
+        """
+        n_before = self._n_counted - self._n_counted % _BLOCK
+        log_wealth = np.array(self._log_wealth)
+        evidence = self.evidence_
+        first_alarm = None
+        for start in range(0, losses.size, _BLOCK):
+            block = losses[start : start + _BLOCK]
+            padded = np.pad(block, (0, _BLOCK - block.size))
+            after, log_evidence = run_alarm(log_wealth, n_before + start, padded, limit)
+            if block.size == _BLOCK:
+                log_wealth = after
+            evidence = math.exp(min(log_evidence[block.size - 1], _LARGEST))
+            raised = log_evidence[: block.size] >= 1e-9 - math.log(self._delta)
+            if first_alarm is None and raised.any():
+                first_alarm = start + int(raised.argmax())
+        return log_wealth, evidence, first_alarm
 
     def update(self, y_true: ArrayLike, y_pred: ArrayLike) -> Self:
         """Take the next rows, in the order in which they came. Pass each row only once.
@@ -157,48 +165,48 @@ class RiskMonitor(VersionedPickle):
         """
         if length(y_true) == length(y_pred) == 0:
             return self
-        seen, metric = self._read(y_true, y_pred), metric_named(self._risk).given(0, ())
-        counted, new = metric.losses(seen)
+        batch = self._read(y_true, y_pred)
+        metric = metric_named(self._risk).given(0, ())
+        counted, new_losses = metric.losses(batch)
         limit = min(metric.loss_limit(self._limit) * (1 + 1e-12), 1 - 2**-53)
-        n_waiting, alarm_at, evidence = self._n_counted % _BLOCK, self.alarm_at_, self.evidence_
+
+        n_waiting = self._n_counted % _BLOCK
         waiting = np.unpackbits(np.frombuffer(self._block, np.uint8), count=n_waiting).view(bool)
-        losses, log_wealth = np.concatenate([waiting, new]), np.array(self._log_wealth)
-        block = np.resize(waiting, 0)
-        for start in range(0, losses.size, _BLOCK):
-            size = (block := losses[start : start + _BLOCK]).size
-            n_before = self._n_counted - n_waiting + start
-            padded = np.pad(block, (0, _BLOCK - size))
-            after, logs = run_alarm(log_wealth, n_before, padded, limit)
-            log_wealth = after if size == _BLOCK else log_wealth
-            evidence = math.exp(min(logs[size - 1], _LARGEST))
-            if alarm_at is None and (raised := logs[:size] >= 1e-9 - math.log(self._delta)).any():
-                alarm_at = (
-                    self.n_samples_ + int(counted.rows[start + raised.argmax() - n_waiting]) + 1
-                )
-        vars(self).update(
+        losses = np.concatenate([waiting, new_losses])
+        log_wealth, evidence, first_alarm = self._weigh(losses, limit)
+        alarm_at = self.alarm_at_
+        if alarm_at is None and first_alarm is not None:
+            alarm_at = self.n_samples_ + int(counted.rows[first_alarm - n_waiting]) + 1
+        left_over = losses[losses.size - losses.size % _BLOCK :]
+        has_class = 0 in batch.truth or 0 in batch.predicted
+
+        vars(self).update(  # In one step, which no interrupt can cut in two.
             alarm_at_=alarm_at,
-            n_samples_=self.n_samples_ + seen.rows.size,
-            _lacks_class=self._lacks_class and bool(seen.truth.all() and seen.predicted.all()),
+            n_samples_=self.n_samples_ + batch.rows.size,
             evidence_=evidence,
-            _n_counted=self._n_counted + new.size,
+            _n_counted=self._n_counted + new_losses.size,
             _log_wealth=log_wealth.tolist(),
-            _block=np.packbits(np.pad(block, (0, _BLOCK - block.size))).tobytes(),
+            _block=np.packbits(np.pad(left_over, (0, _BLOCK - left_over.size))).tobytes(),
+            _lacks_class=self._lacks_class and not has_class,
         )
         return self
 
     def __repr__(self) -> str:
         metric = metric_named(self._risk)
-        name = metric.wording + f" on {one_line(repr(self._on))}" * (self._on is not None)
+        name = metric.wording
+        if self._on is not None:
+            name += f" on {one_line(repr(self._on))}"
         promise = f"the {name} is {AT[metric.side]} {share(self._limit)}"
-        rows = f"{self.n_samples_:,} row{'s' * (self.n_samples_ != 1)}"
         if self.alarm_:
             return (
                 f"Alarm at row {self.alarm_at_:,} of {self.n_samples_:,}: it no longer holds that "
                 f"{promise} (false alarms have a chance of at most {share(self._delta)})."
             )
+        rows = "1 row" if self.n_samples_ == 1 else f"{self.n_samples_:,} rows"
         if self._lacks_class and self.n_samples_:
             return f"No alarm in {rows}, but {self._on!r} has not occurred. Is it spelt rightly?"
-        rows += f", of which {self._n_counted:,} counted," * (self._n_counted < self.n_samples_)
+        if self._n_counted < self.n_samples_:
+            rows += f", of which {self._n_counted:,} counted,"
         return (
             f"No alarm in {rows} against the promise that {promise}: the evidence is "
             f"{self.evidence_:.3g}, and an alarm takes {1 / self._delta:.3g}."

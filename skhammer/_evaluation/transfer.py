@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import indexable
 
 from .. import _validation as validation
-from .._certificate.claims import Caveat, as_label
+from .._certificate.claims import Caveat
 from .._certificate.evidence import Evidence
 from .._certificate.io import provenance
 from .._certificate.record import (
@@ -30,20 +31,14 @@ from .._checks.fresh_rows import (
     check_unseen,
     keys_of_fit,
 )
-from .._data.columns import (
-    LabelColumn,
-    check_index,
-    check_true_labels,
-    digest_of_columns,
-    read_truth,
-)
-from .._data.labels import check_same_labels
+from .._data.columns import check_index, check_transfer, read_labels, read_truth
+from .._data.labels import LabelColumn
 from .._fitting.wrappers import Hammer, describe, layers, unwrap_frozen
-from .._typing import Json, Predictor, Table
+from .._typing import Json, Label, Predictor, Table
 from .certificate import Certificate, conclude
 from .finished import GIVEN_BY, predict_all
 from .nesting import get_certificate
-from .verify import check_model, count_step, drawn_member, predict_column
+from .verify import check_model, count_differences, drawn_member, predict_column, transfer_columns
 
 
 def starting_from(certificate: Certificate) -> Transfer:
@@ -53,12 +48,17 @@ def starting_from(certificate: Certificate) -> Transfer:
             "No theorem here carries a bound on groups to another model. Pass the new model and "
             "labelled groups to certify_model."
         )
-    if isinstance(selection := verify_known(certificate).selection, Transfer):
+    selection = verify_known(certificate).selection
+    if isinstance(selection, Transfer):
         remedy = "Start again from an earlier model's certificate."
         validation.check_limit("transfers in a row", len(selection.steps) + 1, MAX_STEPS, remedy)
         return selection
-    own = {"delta": certificate.delta, "n_choices": certificate.n_choices}
-    return Transfer(**own, source=evidence_to_carry(certificate), steps=())  # type: ignore[arg-type]
+    return Transfer(
+        delta=certificate.delta,
+        n_choices=certificate.n_choices,
+        source=evidence_to_carry(certificate),
+        steps=(),
+    )
 
 
 def carry(
@@ -70,7 +70,8 @@ def carry(
     details: Mapping[str, Json],
 ) -> Certificate:
     """Take one more step. The source's caveats have been announced already."""
-    transfer, status = replace(transfer, steps=(*transfer.steps, step)), status_of(certificate)
+    transfer = replace(transfer, steps=(*transfer.steps, step))
+    status = status_of(certificate)
     inherited = [Caveat(text, status) for text in certificate.caveats]
     if status != "guaranteed" and not inherited:
         inherited = [Caveat("The source's certificate is not guaranteed.", status)]
@@ -103,10 +104,10 @@ def _check_subject(
     source: Predictor, certificate: Certificate, steps: Sequence[Step]
 ) -> Iterator[Caveat]:
     """Notice that the certificate which was given seems to be another model's."""
-    name, stored = describe(unwrap_frozen(source)), stored_fields(certificate)
-    of_a_fit = "search" in stored.details or (
-        steps[-1].drawn if steps else stored.evidence != NoSelection.kind
-    )
+    name = describe(unwrap_frozen(source))
+    stored = stored_fields(certificate)
+    was_drawn = steps[-1].drawn if steps else stored.evidence != NoSelection.kind
+    of_a_fit = was_drawn or "search" in stored.details
     if of_a_fit and _is_hammer(source):
         if certificate != get_certificate(source):  # type: ignore[arg-type]
             raise ValueError(
@@ -131,13 +132,26 @@ def _check_population(
 ) -> Iterator[Caveat]:
     """Compare the first model's predictions here with those that its certificate counted."""
     if transfer.steps:
-        if not transfer.steps[-1].drawn or (member := drawn_member(layers(source)[-1])) is None:
+        member = drawn_member(layers(source)[-1])
+        if member is None or not transfer.steps[-1].drawn:
             return
         old = predict_column(member, as_fitted(source, X, np.arange(old.codes.size)))
-    before, n_before = transfer.first_predictions()
-    codes = old.numbered({label: i for i, label in enumerate(before)})
-    own, now = np.array(list(before.values())), np.bincount(codes, minlength=len(before))
-    yield from check_same_source(own, n_before, now[: own.size], codes.size, "The source", "X")
+    certified, n_certified = transfer.first_predictions()
+    counts = dict(zip(old.stored, np.bincount(old.codes, minlength=old.labels.size), strict=True))
+    before = np.array(list(certified.values()))
+    now = np.array([counts.get(cast(Label, label), 0) for label in certified])
+    yield from check_same_source(before, n_certified, now, old.codes.size, "The source", "X")
+
+
+def _check_fresh(models: Sequence[Predictor], X: Table, n_rows: int) -> list[Caveat]:
+    """Notice rows that a hammer among the models was fitted on, and copies."""
+    hammers = [model for model in models if keys_of_fit(model) is not None]
+    if not hammers:
+        return list(check_unseen(None, X, "X"))
+    caveats: list[Caveat] = []
+    for hammer in hammers:
+        caveats += check_unseen(keys_of_fit(hammer), as_fitted(hammer, X, np.arange(n_rows)), "X")
+    return list(dict.fromkeys(caveats))
 
 
 def transfer_certificate(
@@ -203,30 +217,25 @@ def transfer_certificate(
     was_given = certificate is not None
     certificate = _certificate_of(source, certificate)
     transfer = starting_from(certificate)
-    caveats = list(_check_subject(source, certificate, transfer.steps)) if was_given else []
+    caveats: list[Caveat] = []
+    if was_given:
+        caveats += _check_subject(source, certificate, transfer.steps)
     truth = read_truth(X, y, may_be_missing=True)
     check_index(X=X, y=y)
-    X, rows = indexable(X)[0], np.arange(truth.codes.size)
+    X = indexable(X)[0]
+
     caveats += check_not_retrained(source, model)  # First, since predicting may fill a cache.
-    old, classes, doubts = predict_all("source", source, X, truth)
-    if transfer.classes:
-        own = np.array(list(transfer.classes), dtype=object)
-        if not set(map(as_label, classes.tolist())) & set(own):
-            check_same_labels(
-                "The source", set(classes.tolist()), own, "Spell them alike.", "its certificate"
-            )
-    new, known, more = predict_all("model", model, X, truth, among=classes)
-    check_true_labels(truth, known, old, new)
-    step = count_step(transfer, certificate.description, truth, old, new)
-    hammers = (each for each in (source, model) if keys_of_fit(each) is not None)
-    seen = [(keys_of_fit(each), as_fitted(each, X, rows)) for each in hammers] or [(None, X)]
-    found = (caveat for keys, table in seen for caveat in check_unseen(keys, table, "X"))
-    caveats += [*doubts, *more, *dict.fromkeys(found)]
-    caveats = (  # These two see only effects, so any cause that was found says more.
-        caveats
-        or list(check_source_errors(transfer.error_bound(), step))
-        or list(_check_population(transfer, source, X, old))
-    )
-    facts: dict[str, Json] = {"n_rows": step.n_rows, "digest": digest_of_columns(truth, new)}
+    old, source_doubts = predict_all("source", source, X, truth)
+    new, model_doubts = predict_all("model", model, X, truth)
+    coded = read_labels(transfer_columns(transfer, truth, old, new, drawn=False), check_transfer)
+    step = count_differences(coded, certificate.description, drawn=False)
+
+    caveats += [*source_doubts, *model_doubts, *_check_fresh([source, model], X, step.n_rows)]
+    # The last two checks see only effects, so any cause that was found says more.
+    if not caveats:
+        caveats += check_source_errors(transfer.error_bound(), step)
+    if not caveats:
+        caveats += _check_population(transfer, source, X, old)
+    facts: dict[str, Json] = {"n_rows": step.n_rows, "digest": coded.digest()}
     description = describe(unwrap_frozen(model))
     return carry(certificate, transfer, step, description, caveats, {provenance.KEY: facts})

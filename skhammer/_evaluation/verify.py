@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import indexable
 
 from .. import _validation as validation
-from .._certificate.claims import as_label, spell_call
+from .._certificate.claims import spell_call
 from .._certificate.evidence import Evidence
 from .._certificate.io import provenance
 from .._certificate.io.storage import raise_if_any
@@ -29,14 +29,16 @@ from .._certificate.transfer import Step, Transfer
 from .._checks.copies import UNCOPIED
 from .._checks.recount import last_bits
 from .._data.columns import (
-    LabelColumn,
-    PredictionColumns,
-    baseline_errs,
+    CodedLabels,
+    Columns,
     digest_of_columns,
-    read_score_column,
+    read_labels,
+    read_output,
+    read_predictions,
     read_truth,
 )
-from .._data.labels import encode_groups, with_labels
+from .._data.labels import LabelColumn, encode_groups
+from .._data.scores import read_score_column
 from .._data.subgroups import Subgroups
 from .._data.tables import count_rows
 from .._fitting.predictions import (
@@ -53,7 +55,7 @@ from .._metrics.composite import TRIVIAL
 from .._metrics.counts import UNLABELLED, Counts, Predictions
 from .._metrics.measurements import COPIES, Measurement, is_subgroup_family
 from .._metrics.targets import Confusion
-from .._typing import Label, Labels, Predictor, Rows, SubgroupsLike, Subject, Table
+from .._typing import Codes, Label, Labels, Predictor, Rows, SubgroupsLike, Subject, Table
 
 REMEDY = (
     " The model or the rows are not the certified ones, the rows are in another order, the model "
@@ -72,23 +74,28 @@ def check_model(name: str, model: object) -> None:
         raise validation.invalid(name, model, wanted)
 
 
-def _held_out(c: CertificateRecord, model: Predictor | None, n_given: int) -> Rows:
+def _held_out(certificate: CertificateRecord, model: Predictor | None, n_given: int) -> Rows:
     """Find the certified rows among those given."""
-    facts = provenance.facts_of(stored_fields(c).details)
-    n_rows = facts.get("n_rows", c.n_samples if c.unit == "row" and c.classes else None)
-    rows = None if n_given == n_rows else getattr(layers(model)[-1], "held_out_", None)
-    if rows is None and n_rows in (None, n_given):
+    stored = stored_fields(certificate)
+    facts = provenance.facts_of(stored.details)
+    n_rows = facts.get("n_rows")
+    if n_rows is None and certificate.unit == "row" and certificate.classes:
+        n_rows = certificate.n_samples
+    rows = getattr(layers(model)[-1], "held_out_", None)
+    if n_rows == n_given or (n_rows is None and rows is None):
         return np.arange(n_given)
     if rows is not None and n_rows in (None, rows.size) and rows[-1] < n_given:
         return rows
-    remedy = "Pass the same rows, in the same order."
-    if stored_fields(c).evidence != NoSelection.kind:
-        remedy = "Pass the hammer estimator with all rows of its fit, or only its rows held_out_."
+
     if "digest" not in facts:
         remedy = (
             "Like any of format version 1, it has no digest and no record of which rows were held "
             "out, so it cannot check more than counts. Pass those rows alone, or fit again."
         )
+    elif stored.evidence == NoSelection.kind:
+        remedy = "Pass the same rows, in the same order."
+    else:
+        remedy = "Pass the hammer estimator with all rows of its fit, or only its rows held_out_."
     raise ValueError(f"The certificate is about {n_rows} rows, but got {n_given}. {remedy}")
 
 
@@ -201,27 +208,24 @@ def _entries(
 
 
 def _check_arguments(
-    c: CertificateRecord, groups: object, subgroups: object, baseline: object
+    certificate: CertificateRecord, groups: object, subgroups: object, baseline: object
 ) -> None:
     """Refuse a certificate of no model, and arguments that do not go with this one."""
-    if not (c.classes or is_target(c) or "digest" in provenance.facts_of(stored_fields(c).details)):
+    details = stored_fields(certificate).details
+    has_digest = "digest" in provenance.facts_of(details)
+    if not (certificate.classes or is_target(certificate) or has_digest):
         raise ValueError(
             "This certificate was made from losses, not from a model's predictions, so it cannot "
             "check a model or rows. Call verify() with no arguments."
         )
-    if (groups is None) == (c.unit == "group"):
-        how = "Pass the same groups=..." if groups is None else "Leave groups out."
-        raise ValueError(f"This certificate counts {c.unit}s. {how}")
-    for name, given, was_given in (
-        ("subgroups", subgroups, any(claim.subgroup is not None for claim in c.claims)),
-        ("baseline", baseline, "baseline" in stored_fields(c).details),
-    ):
-        if given is not None and not was_given:
-            raise ValueError(f"This certificate was made with no {name}. Leave that argument out.")
-
-
-def _positions(c: CertificateRecord) -> dict[Label, int]:
-    return {label: i for i, label in enumerate(c.classes)}
+    if groups is None and certificate.unit == "group":
+        raise ValueError("This certificate counts groups. Pass the same groups=...")
+    if groups is not None and certificate.unit == "row":
+        raise ValueError("This certificate counts rows. Leave groups out.")
+    if subgroups is not None and all(claim.subgroup is None for claim in certificate.claims):
+        raise ValueError("This certificate was made with no subgroups. Leave that argument out.")
+    if baseline is not None and "baseline" not in details:
+        raise ValueError("This certificate was made with no baseline. Leave that argument out.")
 
 
 def _compare(again: _Recount, evidence: Evidence, *, has_extras: bool) -> None:
@@ -263,15 +267,32 @@ def _compare(again: _Recount, evidence: Evidence, *, has_extras: bool) -> None:
         validation.warn(f"The counts agree, but verify cannot check {listed}.")
 
 
-def _positive(c: CertificateRecord, labels: Labels) -> tuple[Labels, int]:
+def _code(certificate: CertificateRecord, columns: Columns) -> CodedLabels:
+    """Code the columns in the certificate's own classes, with any other label after those."""
+    classes = LabelColumn.listing("the certificate", certificate.classes)
+    return read_labels(replace(columns, declared=classes))
+
+
+def _positions(coded: CodedLabels) -> dict[Label, int]:
+    return {label: code for code, label in enumerate(coded.labels[: coded.n_classes])}
+
+
+def _positive(certificate: CertificateRecord, coded: CodedLabels) -> tuple[Labels, int]:
     """Return the two sorted classes that scores are of, and the place of the positive one."""
-    label = stored_fields(c).details[provenance.POSITIVE]
-    classes = with_labels(labels, {label, *c.classes})
-    return classes, list(map(as_label, classes.tolist())).index(cast(Label, label))
+    label = cast(Label, stored_fields(certificate).details[provenance.POSITIVE])
+    classes = sorted({label, *_positions(coded)})
+    return np.array(classes), classes.index(label)
+
+
+def predict_column(model: Predictor, X: Table, rows: Rows | None = None) -> LabelColumn:
+    """Return what a model predicts for these rows, or for all."""
+    if rows is None:
+        rows = np.arange(count_rows(X))
+    return read_output("model", call_in_batches(model.predict, indexable(X)[0], rows))
 
 
 def verify_model(
-    c: CertificateRecord,
+    certificate: CertificateRecord,
     model: Predictor | None,
     X: Table | None,
     y: ArrayLike | None,
@@ -280,39 +301,48 @@ def verify_model(
     baseline: object,
 ) -> None:
     """Raise unless the model does on these rows what was certified. Warn of all that is left."""
-    compares = "baseline" in stored_fields(c).details
+    compares = "baseline" in stored_fields(certificate).details
     if model is None or X is None or (y is None and not compares):
         raise ValueError(
             "verify needs all of model, X and y to count again, or y_true=... with y_pred=... or "
             "y_score=..., or no arguments."
         )
     check_model("model", model)
-    _check_arguments(c, groups, subgroups, baseline)
+    _check_arguments(certificate, groups, subgroups, baseline)
+    truth = read_truth(X, y, may_be_missing=compares)
+    X = indexable(X)[0]
+    n_rows = truth.codes.size
+    rows = _held_out(certificate, model, n_rows)
+    parts = Subgroups.check(subgroups, n_rows)
+    units = encode_groups(groups, n_rows)
+    if units is not None:
+        units = units[rows]
+
+    of_baseline = None
     if baseline is not None:
         check_model("baseline", baseline)
-    truth = read_truth(X, y, may_be_missing=compares)
-    X, rows = indexable(X)[0], _held_out(c, model, n_rows := truth.codes.size)
-    parts = Subgroups.check(subgroups, n_rows)
-    units = None if groups is None else encode_groups(groups, n_rows)[rows]
-    truth, positions = truth.take(rows), _positions(c)
-    predicted = LabelColumn.of(call_in_batches(model.predict, X, rows))
-    codes, extras = [each.numbered(positions) for each in (truth, predicted)], dict[str, Any]()
-    if baseline is not None:
-        theirs = LabelColumn.of(call_in_batches(cast(Predictor, baseline).predict, X, rows))
-        extras["baseline_wrong"] = baseline_errs(truth, predicted, theirs)
-    evidence = evidence_of(c)
-    counted = (each.metric for each in evidence.measurements if each.counts.sizes.any())
-    for name in {name for metric in counted for name in metric.needs & SCORES}:
-        check_has_scores(model, (x.metric for x in evidence.measurements if name in x.metric.needs))
-        classes, positive = _positive(c, np.union1d(truth.labels, predicted.labels))
-        extras[name] = Response(RESPONSES[name], positive).of_rows(model, X, classes, rows)
-    seen = Predictions(len(positions), rows, codes[0], codes[1], units, **extras)
-    again = _Recount(c, evidence.selection, model, X, seen, positions, parts)
-    _compare(again, evidence, has_extras=any(x is not None for x in (groups, subgroups, baseline)))
+        of_baseline = predict_column(cast(Predictor, baseline), X, rows)
+    columns = Columns(truth.take(rows), predict_column(model, X, rows), of_baseline)
+    coded = _code(certificate, columns)
+
+    evidence = evidence_of(certificate)
+    counted = [part.metric for part in evidence.measurements if part.counts.sizes.any()]
+    check_has_scores(model, counted)
+    scores: dict[str, Any] = {}
+    for name in SCORES:
+        if any(name in metric.needs for metric in counted):
+            classes, positive = _positive(certificate, coded)
+            scores[name] = Response(RESPONSES[name], positive).of_rows(model, X, classes, rows)
+    predictions = replace(coded.predictions(rows, units), **scores)
+
+    positions = _positions(coded)
+    again = _Recount(certificate, evidence.selection, model, X, predictions, positions, parts)
+    has_extras = any(extra is not None for extra in (groups, subgroups, baseline))
+    _compare(again, evidence, has_extras=has_extras)
 
 
 def verify_predictions(
-    c: CertificateRecord,
+    certificate: CertificateRecord,
     y_true: ArrayLike | None,
     y_pred: ArrayLike | None,
     y_score: ArrayLike | None,
@@ -321,25 +351,42 @@ def verify_predictions(
     baseline: object,
 ) -> None:
     """Raise unless these columns give the certified counts. Warn of all that is left."""
-    _check_arguments(c, groups, subgroups, baseline)
-    columns = PredictionColumns.read(y_true, y_pred, y_score, baseline)
-    rows, positions = _held_out(c, None, n_rows := columns.truth.codes.size), _positions(c)
-    truth, predicted = (each.numbered(positions) for each in (columns.truth, columns.predicted))
-    evidence, extras = evidence_of(c), dict[str, Any]()
-    if columns.baseline is not None:
-        extras["baseline_wrong"] = baseline_errs(columns.truth, columns.predicted, columns.baseline)
-    if y_score is not None and any(each.metric.needs_scores for each in evidence.measurements):
-        scores = read_score_column(y_score, *_positive(c, columns.truth.labels))
-        extras |= dict.fromkeys(SCORES, scores)
-    units = None if groups is None else encode_groups(groups, n_rows)
-    seen = Predictions(len(positions), rows, truth, predicted, units, **extras)
+    _check_arguments(certificate, groups, subgroups, baseline)
+    coded = _code(certificate, read_predictions(y_true, y_pred, y_score, baseline))
+    n_rows = coded.truth.size
+    rows = _held_out(certificate, None, n_rows)
     parts = Subgroups.check(subgroups, n_rows)
-    again = _Recount(c, evidence.selection, None, rows, seen, positions, parts)
-    _compare(
-        again,
-        evidence,
-        has_extras=any(x is not None for x in (groups, subgroups, baseline, y_score)),
-    )
+    predictions = coded.predictions(rows, encode_groups(groups, n_rows))
+
+    evidence = evidence_of(certificate)
+    if y_score is not None and any(part.metric.needs_scores for part in evidence.measurements):
+        scores = read_score_column(y_score, *_positive(certificate, coded))
+        predictions = replace(predictions, scores=scores, probabilities=scores)
+
+    positions = _positions(coded)
+    again = _Recount(certificate, evidence.selection, None, rows, predictions, positions, parts)
+    has_extras = any(extra is not None for extra in (groups, subgroups, baseline, y_score))
+    _compare(again, evidence, has_extras=has_extras)
+
+
+def transfer_columns(
+    transfer: Transfer, truth: LabelColumn, old: LabelColumn, new: LabelColumn, *, drawn: bool
+) -> Columns:
+    """Put the source as the baseline, and declare the classes whose recall is carried."""
+    carried = LabelColumn.listing("its certificate", () if drawn else transfer.classes)
+    return Columns(truth, new, old, carried)
+
+
+def count_differences(coded: CodedLabels, source: str, *, drawn: bool) -> Step:
+    """Count where two models differ. A label that neither predicts may be a placeholder."""
+    old = cast(Codes, coded.baseline)
+    n_carried = coded.classes.size
+    is_class = np.zeros(len(coded.labels) + 1, dtype=bool)  # The last place is UNLABELLED's.
+    is_class[:n_carried] = True
+    is_class[old] = True
+    is_class[coded.predicted] = True
+    truth = np.where(is_class[coded.truth], coded.truth, UNLABELLED)
+    return Step.count(source, truth, old, coded.predicted, n_carried, drawn=drawn)
 
 
 def count_step(
@@ -352,68 +399,73 @@ def count_step(
     drawn: bool = False,
 ) -> Step:
     """Count where two models differ, for each claim that this transfer carries."""
-    numbers = {} if drawn else dict(transfer.classes)
-    n_classes = len(numbers)
-    before, after = old.numbered(numbers), new.numbered(numbers)
-    n_known, labels = len(numbers), truth.numbered(numbers)
-    labels[labels >= n_known] = UNLABELLED  # A label that neither has may be a placeholder.
-    return Step.count(source, labels, before, after, n_classes, drawn=drawn)
-
-
-def predict_column(model: Predictor, X: Table) -> LabelColumn:
-    return LabelColumn.of(call_in_batches(model.predict, indexable(X)[0], np.arange(count_rows(X))))
+    coded = read_labels(transfer_columns(transfer, truth, old, new, drawn=drawn))
+    return count_differences(coded, source, drawn=drawn)
 
 
 def drawn_member(hammer: object) -> Predictor | None:
     """Return a refitted search as it was before the refit, or None for any other model."""
-    if (member := getattr(hammer, "_member", None)) is None:
+    member = getattr(hammer, "_member", None)
+    if member is None:
         return None
     twin: Any = copy.copy(hammer)
     twin.estimator_, twin.held_out_, twin._kernel_columns = member
     return twin
 
 
+def _recount_step(
+    transfer: Transfer, truth: LabelColumn, old: LabelColumn, new: LabelColumn
+) -> None:
+    """Raise unless the two models differ as the transfer's last step says."""
+    step = transfer.steps[-1]
+    again = count_step(transfer, step.source, truth, old, new, drawn=step.drawn)
+    if again != step:
+        difference = (
+            f"the models differed on {step.n_differ:,} of {step.n_rows:,} rows, but now on "
+            f"{again.n_differ:,} of {again.n_rows:,}, or otherwise"
+        )
+        raise_if_any([difference], REMEDY)
+
+
 def verify_transfer(
-    c: CertificateRecord,
+    certificate: CertificateRecord,
     transfer: Transfer,
     model: Predictor | None,
     X: Table | None,
     y: ArrayLike | None,
-    source: Any,  # noqa: ANN401
+    source: object,
     unlabeled: Table | None,
 ) -> None:
     """Raise unless the model predicts these rows as it did. Count again what can be counted."""
-    step, facts = transfer.steps[-1], provenance.facts_of(stored_fields(c).details)
-    if model is None or X is None or (step.drawn and y is None):
-        needed = "model, X and y" if step.drawn else "model and X"
+    is_refit = transfer.steps[-1].drawn
+    if model is None or X is None or (is_refit and y is None):
+        needed = "model, X and y" if is_refit else "model and X"
         raise ValueError(f"verify needs the {needed} of this certificate, or no arguments.")
-    if (source if step.drawn else unlabeled) is not None:
+    misplaced = source if is_refit else unlabeled
+    if misplaced is not None:
         raise ValueError("verify takes X_unlabeled for a refit, and baseline for another transfer.")
     check_model("model", model)
-    truth, new = read_truth(X, y, may_be_missing=not step.drawn), predict_column(model, X)
+    truth = read_truth(X, y, may_be_missing=not is_refit)
+    new = predict_column(model, X)
+    facts = provenance.facts_of(stored_fields(certificate).details)
     if facts.get("digest") != digest_of_columns(truth, new):
         raise_if_any(["the labels and predictions do not match its digest"], REMEDY)
-    lacking = "without the source as baseline="
-    if step.drawn:
+
+    unchecked = "The predictions agree, but verify cannot check where the models differ, without"
+    if is_refit:
         *outer, hammer = layers(model)
-        source, lacking = drawn_member(hammer), "without the fitted search and X_unlabeled="
-        if source is not None:
-            verify_model(first_certificate(c), source, through_steps(outer, X), y, None, None, None)
-        if source is None or unlabeled is None:
-            source = None
-        else:
-            X = through_steps(outer, unlabeled)
-            truth = read_truth(unlabeled, None, may_be_missing=True)
-            new = predict_column(hammer, X)
-    if source is None:
-        validation.warn(
-            f"The predictions agree, but verify cannot check where the models differ, {lacking}."
-        )
-        return
-    check_model("baseline", source)
-    again = count_step(
-        transfer, step.source, truth, predict_column(source, X), new, drawn=step.drawn
-    )
-    if again != step:
-        how = " rows, but now on ".join(f"{x.n_differ:,} of {x.n_rows:,}" for x in (step, again))
-        raise_if_any([f"the models differed on {how}, or otherwise"], REMEDY)
+        member = drawn_member(hammer)
+        if member is not None:
+            first = first_certificate(certificate)
+            verify_model(first, member, through_steps(outer, X), y, None, None, None)
+        if member is None or unlabeled is None:
+            validation.warn(f"{unchecked} the fitted search and X_unlabeled=.")
+            return
+        X = through_steps(outer, unlabeled)
+        truth = read_truth(unlabeled, None, may_be_missing=True)
+        _recount_step(transfer, truth, predict_column(member, X), predict_column(hammer, X))
+    elif source is None:
+        validation.warn(f"{unchecked} the source as baseline=.")
+    else:
+        check_model("baseline", source)
+        _recount_step(transfer, truth, predict_column(cast(Predictor, source), X), new)

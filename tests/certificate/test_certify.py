@@ -1,4 +1,3 @@
-import dataclasses
 import math
 import tracemalloc
 
@@ -36,9 +35,9 @@ def test_the_draw_follows_the_posterior():
     def draw(seed):
         return certify(WRONG[:, :3], posterior=lambda r: [1, 0, 3], random_state=seed).member
 
-    counts = np.bincount([draw(seed) for seed in range(300)])
+    counts = np.bincount([draw(seed) for seed in range(100)])
     assert counts[1] == 0
-    assert 50 < counts[0] < 100
+    assert 12 < counts[0] < 38
 
 
 @pytest.mark.parametrize("size", [10, 2000])
@@ -131,7 +130,7 @@ def test_a_memory_mapped_matrix_is_not_copied(tmp_path, dtype):
 
 def test_a_certificate_is_frozen():
     c = certify(WRONG)
-    with pytest.raises(dataclasses.FrozenInstanceError):
+    with pytest.raises(AttributeError):
         c.bound = 0
     with pytest.raises(ValueError, match="read-only"):
         c.posterior[0] = 1

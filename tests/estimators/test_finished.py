@@ -150,7 +150,7 @@ def test_one_class_and_classes_that_y_lacks():
         (lambda p: p.astype(str), "do not match those of y"),
         (lambda p: p - 1, "do not match those of y"),
         (lambda p: p + 0.25, "no class label"),
-        (lambda p: np.where(p == 1, np.nan, p), "no class label"),
+        (lambda p: np.where(p == 1, np.nan, p), "missing value"),
         (lambda p: np.where(p == 1, None, p), "missing value"),
         (lambda p: np.column_stack([p, p]), "one label per row"),
     ],

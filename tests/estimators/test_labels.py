@@ -24,8 +24,13 @@ X, Y = load_iris(return_X_y=True)
 X = (X - X.mean(axis=0)) / X.std(axis=0)
 NAMES = np.array(["setosa", "versicolor", "virginica"])
 
+# Every estimator reads its arguments by the same code.
+any_hammer = pytest.mark.parametrize("hammer", ["blocks"], indirect=True)
 
-@pytest.mark.parametrize("rare", [0, 1, 2])
+
+@pytest.mark.parametrize(
+    ("hammer", "rare"), [("classifier", 0), ("search", 1), ("blocks", 2)], indirect=["hammer"]
+)
 def test_columns_follow_classes_when_a_split_misses_one(hammer, rare):
     rows = np.concatenate([np.flatnonzero(c == Y)[: 2 if c == rare else 45] for c in range(3)])
     checked = 0
@@ -54,6 +59,7 @@ def test_one_versus_one_scores_are_not_passed_off_as_classes():
 
 
 @pytest.mark.parametrize("labels", [np.arange(3), np.arange(1, 4), NAMES, NAMES.astype(object)])
+@any_hammer
 def test_frozen_members_keep_their_labels_and_classes_is_the_union(hammer, labels):
     member = GaussianNB().fit(X, labels[Y])
     model = hammer([FrozenEstimator(member)]).fit(X[:100], labels[Y[:100]].tolist())
@@ -71,6 +77,7 @@ def test_frozen_models_in_a_grid(hammer):
 
 
 @pytest.mark.parametrize("labels", [NAMES, np.arange(1, 4)])
+@any_hammer
 def test_coded_members_are_a_named_mismatch(hammer, labels):
     forest = RandomForestClassifier(3).fit(X, labels[Y])
     model = hammer([FrozenEstimator(tree) for tree in forest.estimators_])
@@ -79,6 +86,7 @@ def test_coded_members_are_a_named_mismatch(hammer, labels):
     assert model.fit(X, Y).classes_.dtype == Y.dtype
 
 
+@any_hammer
 def test_a_frozen_pool_stays_fitted(hammer):
     members = [FrozenEstimator(GaussianNB().fit(X[i::2], Y[i::2])) for i in range(2)]
     model = pickle.loads(pickle.dumps(clone(hammer(members))))
@@ -100,6 +108,7 @@ def test_a_frozen_pool_stays_fitted(hammer):
     ],
     ids=range(7),
 )
+@any_hammer
 def test_label_containers(hammer, y):
     model = hammer(GaussianNB()).fit(X, y)
     assert np.mean(model.predict(X) == np.asarray(y)) > 0.9
@@ -110,7 +119,7 @@ def test_label_containers(hammer, y):
     ("y", "message"),
     [
         (np.append(Y[1:], np.nan), "NaN"),
-        ([*NAMES[Y[1:]], np.nan], "NaN.*row 149"),
+        ([*NAMES[Y[1:]], np.nan], "row 149.*NaN"),
         ([*NAMES[Y[1:]], None], "missing"),
         (pd.Series([*NAMES[Y[1:]], None], dtype="string"), "missing"),
         ([*Y[1:].tolist(), "a"], "mixes int and str"),
@@ -122,9 +131,18 @@ def test_label_containers(hammer, y):
     ],
     ids=range(10),
 )
+@any_hammer
 def test_bad_labels(hammer, y, message):
     with pytest.raises(ValueError, match=message):
         hammer(GaussianNB()).fit(X, y)
+
+
+@any_hammer
+def test_blank_text_is_a_class_as_in_scikit_learn(hammer):
+    y = np.array(["", "a", "b"])[Y]
+    model = hammer(GaussianNB()).fit(X, y)
+    assert model.classes_.tolist() == ["", "a", "b"]
+    model.certificate_.verify(model, X, y)
 
 
 def test_no_rows(hammer):
@@ -190,6 +208,10 @@ def test_if_all_fail_the_members_own_error_is_raised(hammer):
         hammer(Raising(lambda: KeyError("x"))).fit(X, Y)
     with pytest.raises(Awkward, match="1 and 2"):
         hammer(Raising(lambda: Awkward(1, 2))).fit(X, Y)
+
+
+@pytest.mark.slow
+def test_an_error_comes_back_from_a_worker(hammer):
     with pytest.raises(Exception, match="1 and 2"):  # It cannot be unpickled as it is.
         hammer(Raising(lambda: Awkward(1, 2)), n_jobs=2).fit(X, Y)
 
@@ -209,6 +231,7 @@ def test_labels_that_only_partly_match_warn(hammer):
         hammer(member).fit(X, np.where(Y, NAMES[Y], "Setosa"))
 
 
+@any_hammer
 def test_groups_may_be_compound_but_never_positional(hammer):
     keys = [(row % 10, "ab"[row % 4 // 2]) for row in range(150)]
     numbers = np.arange(150) % 20

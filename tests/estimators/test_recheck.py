@@ -78,7 +78,7 @@ def test_another_model_or_other_rows(arguments, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"subgroups": PART[::-1]}, r"claim\('cost', on=0\)"),
+        ({"subgroups": PART[::-1]}, r"claim\('cost', \w+=0\)"),
         ({"subgroups": np.where(np.arange(600) < 2, 9, PART)}, "rests on"),
         ({"baseline": MODEL}, "error_difference"),
         ({"groups": np.arange(600) // 3}, "in 300, but the recount gives .* in 200"),
@@ -113,6 +113,18 @@ def test_counts_that_were_made_up_under_a_true_digest_are_caught():
         c.verify(Reads(1), X, Y)
 
 
+@pytest.fixture(scope="module")
+def sealed():
+    where = np.array(["north", "south", "west"])[PART]
+    options = {"subgroups": where, "baseline": Reads(1), "metadata": {"rows": "March", "x": 1.0}}
+    return certify_model(MODEL, X, Y, **options).to_json()
+
+
+def test_another_program_may_save_it_again(sealed):
+    resaved = json.dumps(json.loads(sealed), sort_keys=True, indent=1).replace('"x": 1.0', '"x": 1')
+    Certificate.from_json(resaved).verify()
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [
@@ -125,14 +137,9 @@ def test_counts_that_were_made_up_under_a_true_digest_are_caught():
         ('"seal"', '"other"'),
     ],
 )
-def test_edited_words_break_the_seal(old, new):
-    where = np.array(["north", "south", "west"])[PART]
-    options = {"subgroups": where, "baseline": Reads(1), "metadata": {"rows": "March", "x": 1.0}}
-    text = certify_model(MODEL, X, Y, **options).to_json()
-    resaved = json.dumps(json.loads(text), sort_keys=True, indent=1).replace('"x": 1.0', '"x": 1')
-    Certificate.from_json(resaved).verify()
+def test_edited_words_break_the_seal(sealed, old, new):
     with pytest.raises(ValueError, match="not those that were sealed"):
-        Certificate.from_json(text.replace(old, new)).verify()
+        Certificate.from_json(sealed.replace(old, new)).verify()
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(600) // 2])

@@ -8,6 +8,7 @@ import pytest
 import sklearn
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 
 from skhammer import (
     Certificate,
@@ -56,7 +57,7 @@ def column(values, dtype=None):
 def test_each_value_is_a_subgroup_and_so_is_a_missing_one(values, dtype, form):
     c, found = claims(form(column(values, dtype)))
     assert [each.bound for each in found] == [exact(i == PART, 0.05 / 3) for i in range(3)]
-    assert [c.claim("error", on) for on in (*values[:2], math.nan)] == found
+    assert [c.claim("error", subgroup=value) for value in (*values[:2], math.nan)] == found
     assert c.claim("error").n_samples == 600
 
 
@@ -64,14 +65,16 @@ def test_a_frame_shares_the_level_among_all_its_subgroups():
     frame = pd.DataFrame({"sex": column(["F", "M", None]).array, "old": np.arange(600) < 100})
     c, found = claims(frame)
     names = [("sex", "F"), ("sex", "M"), ("sex", None), ("old", False), ("old", True)]
-    assert [each.on for each in found] == names
-    assert c.claim("error", ("old", np.True_)).bound == exact(slice(100), 0.01)
+    assert [each.subgroup for each in found] == names
+    assert c.claim("error", subgroup=("old", np.True_)).bound == exact(slice(100), 0.01)
     assert claims(dict(frame.items()))[1] == found
     assert (
-        claims(frame.to_numpy())[1][0].on == claims(frame.to_numpy().tolist())[1][0].on == (0, "F")
+        claims(frame.to_numpy())[1][0].subgroup
+        == claims(frame.to_numpy().tolist())[1][0].subgroup
+        == (0, "F")
     )
-    with pytest.raises(KeyError, match=r"on=\('sex', 'F'\)"):
-        c.claim("error", "F")
+    with pytest.raises(KeyError, match=r"=\('sex', 'F'\)"):
+        c.claim("error", subgroup="F")
     for library, build in ("polars", "from_pandas"), ("pyarrow", "table"):
         pytest.importorskip("pyarrow")
         assert claims(getattr(pytest.importorskip(library), build)(frame))[1] == found
@@ -79,24 +82,25 @@ def test_a_frame_shares_the_level_among_all_its_subgroups():
 
 def test_tuples_are_intersections_and_dates_keep_their_text():
     assert (
-        claims(list(zip(PART, Y, strict=True)))[0].claim("error", (2, 1)).n_samples == Y[2::3].sum()
+        claims(list(zip(PART, Y, strict=True)))[0].claim("error", subgroup=(2, 1)).n_samples
+        == Y[2::3].sum()
     )
     days = np.array(["2020-01-01", "2020-01-02", "NaT"], dtype="datetime64[ns]")
     c, found = claims(days[PART])
     assert found == claims(pd.Series(days[PART]))[1]
     assert claims(days[PART] - days[0])[1] == claims(pd.Series(days[PART] - days[0]))[1]
-    assert [c.claim("error", day) for day in days] == found
+    assert [c.claim("error", subgroup=day) for day in days] == found
 
 
 def test_bins_keep_one_name_in_every_batch():
     X, y = predictions(40_000)
     bins = pd.Series(pd.cut(np.append(np.nan, X[1:, 2]), [0, 1]))
     c = certify_model(Reads(0), X, y, subgroups=bins)
-    assert c.claim("error", pd.Interval(0, 1)).n_samples == 39_999
+    assert c.claim("error", subgroup=pd.Interval(0, 1)).n_samples == 39_999
 
 
 def test_costs():
-    claim = claims(PART, cost_matrix=[[0, 2], [2, 0]])[0].claim("cost", 1)
+    claim = claims(PART, cost_matrix=[[0, 2], [2, 0]])[0].claim("cost", subgroup=1)
     assert claim.bound == pytest.approx(2 * clopper_pearson(WRONG[1::3].sum(), 200, 0.05 / 3))
 
 
@@ -135,13 +139,15 @@ def test_an_id_column_is_refused_before_any_fit(hammer):
         hammer(LogisticRegression(C=-1)).fit(X, y, subgroups=np.arange(5000))
 
 
-@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("n_jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_estimators_bound_them_and_change_nothing_else(hammer, n_jobs):
     model = hammer(LogisticRegression(), n_jobs=n_jobs).fit(X, Y, subgroups=PART)
     c, rows = model.certificate_, model.held_out_[PART[model.held_out_] == 2]
     errors = np.sum(model.predict(X[rows]) != Y[rows])
     level = math.exp(c.log_level) / 3
-    assert c.claim("error", 2).bound == pytest.approx(clopper_pearson(errors, rows.size, level))
+    assert c.claim("error", subgroup=2).bound == pytest.approx(
+        clopper_pearson(errors, rows.size, level)
+    )
     assert c.claims[:-3] == hammer(LogisticRegression()).fit(X, Y).certificate_.claims
     assert "Subgroup" in str(c)
 
@@ -156,15 +162,18 @@ def test_a_threshold_pays_for_having_seen_the_rows():
         rows = model.held_out_[PART[model.held_out_] == 0]
         errors, level = np.sum(model.predict(X[rows]) != Y[rows]), math.exp(c.log_level) / 3
         n, level = (rows.size - 2, level / (rows.size + 1) ** 2) if paid else (rows.size, level)
-        assert c.claim("error", 0).bound == pytest.approx(clopper_pearson(errors, n, level))
+        assert c.claim("error", subgroup=0).bound == pytest.approx(
+            clopper_pearson(errors, n, level)
+        )
 
 
-@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize(
+    ("hammer", "routing"), [("classifier", False), ("blocks", True)], indirect=["hammer"]
+)
 def test_a_search_around_passes_them_on_and_is_paid_for(hammer, routing):
     with sklearn.config_context(enable_metadata_routing=routing):
-        search = GridSearchCV(hammer(LogisticRegression()), {"estimator__tol": [1e-3, 1e-4]}, cv=2)
+        search = GridSearchCV(hammer(GaussianNB()), {"random_state": [0, 1]}, cv=2)
         paid = get_certificate(search.fit(X, Y, subgroups=pd.DataFrame({"part": PART})))
     paid.verify(search, X, Y, subgroups={"part": PART})
-    assert (
-        paid.claim("error", 0).bound > search.best_estimator_.certificate_.claim("error", 0).bound
-    )
+    unpaid = search.best_estimator_.certificate_
+    assert paid.claim("error", subgroup=0).bound > unpaid.claim("error", subgroup=0).bound

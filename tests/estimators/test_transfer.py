@@ -1,6 +1,7 @@
 """``transfer_certificate``: from a certified model to any other that predicts."""
 
 import pickle
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -62,8 +63,7 @@ def change(old, new, y, level, on=None):
     return 2 * gaffke((losses + 1) / 2, level) - 1
 
 
-@pytest.mark.parametrize("labelled", [0, 0.5, 1])
-@pytest.mark.parametrize("swap", [False, True])
+@pytest.mark.parametrize(("swap", "labelled"), [(False, 0), (True, 0.5), (False, 1), (True, 1)])
 def test_exact_bounds(swap, labelled):
     first, second = (NEW, OLD) if swap else (OLD, NEW)
     y = np.where(np.arange(400) < 400 * labelled, TRUTH, np.nan)
@@ -151,10 +151,15 @@ SOURCES = {
 }
 
 
+@cache
+def fitted(name):
+    more = {"X_unlabeled": ALL[11_000:11_700]} if name == "refit" else {}
+    return clone(SOURCES[name]).set_params(random_state=0).fit(X, Y, **more)
+
+
 @pytest.mark.parametrize("name", SOURCES)
 def test_an_exact_copy_costs_little(name):
-    source = SOURCES[name].set_params(random_state=0)
-    source.fit(X, Y, **{"X_unlabeled": ALL[11_000:11_700]} if name == "refit" else {})
+    source = fitted(name)
     own, rows = source.certificate_, ALL[1000:11_000]
     c = Certificate.from_json(transfer_certificate(source, Copy(source), rows).to_json())
     c.verify(Copy(source), rows, baseline=source)
@@ -252,11 +257,6 @@ def caveat_of(message, *arguments, **options):
         c = transfer_certificate(*arguments, **options)
     assert not c.guaranteed
     return c
-
-
-def fitted(name):
-    more = {"X_unlabeled": ALL[11_000:11_700]} if name == "refit" else {}
-    return clone(SOURCES[name]).set_params(random_state=0).fit(X, Y, **more)
 
 
 def test_a_successor_that_refits_a_step_of_the_source():

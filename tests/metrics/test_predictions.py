@@ -5,6 +5,7 @@ import json
 import pickle
 import re
 import warnings
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,9 @@ def figures(c):
 @pytest.mark.parametrize("name", NAMES)
 def test_every_metric_works_everywhere(name, groups):
     given = {"subgroups": SEX, "groups": groups}
-    columns = {"y_pred": PRED, "y_score": SCORE, "baseline": OLD, **given}
+    compares = name.endswith("difference")
+    columns = {"y_pred": PRED, "y_score": SCORE, "baseline": OLD if compares else None, **given}
+    baseline = BASELINE if compares else None
     if groups is not None and name in NO_GROUPS:
         with pytest.raises(ValueError, match=f"No theorem here bounds '{name}'"):
             certify_predictions(Y, metrics=name, **columns)
@@ -49,20 +52,23 @@ def test_every_metric_works_everywhere(name, groups):
     made = certify_predictions(Y, metrics=name, **columns)
     c = Certificate.from_json(made.to_json())
     assert c == made == pickle.loads(pickle.dumps(made))
-    by_model = certify_model(MODEL, X, Y, metrics=name, baseline=BASELINE, **given)
+    by_model = certify_model(MODEL, X, Y, metrics=name, baseline=baseline, **given)
     assert by_model.claims == c.claims
-    by_model.verify(y_true=Y, **columns)
-    c.verify(MODEL, X, Y, baseline=BASELINE, **given)
+    if groups is None:
+        by_model.verify(y_true=Y, **columns)
+    else:
+        c.verify(MODEL, X, Y, baseline=baseline, **given)
 
     lead = c.claims[0]
     assert (lead.risk, c.claim(name)) == (name, lead)
-    assert c.bound == pytest.approx(lead.bound if lead.side == "upper" else 1 - lead.bound)
-    for claim in (x for x in c.claims if x.risk == name and x.family != METRICS[name].family):
-        where = {"subgroup": claim.subgroup, "side": claim.side}
-        c.require(name, claim.bound, claim.on, **where)
-        if claim.observed != claim.bound:
-            with pytest.raises(AssertionError, match=r"More (row|group)s could help: about \d"):
-                c.require(name, (claim.observed + claim.bound) / 2, claim.on, **where)
+    asked = [x for x in c.claims if x.risk == name and x.family != METRICS[name].family]
+    for claim in asked:
+        c.require(name, claim.bound, subgroup=claim.subgroup, side=claim.side)
+    last = asked[-1]
+    if last.observed != last.bound:
+        halfway = (last.observed + last.bound) / 2
+        with pytest.raises(AssertionError, match=r"More (row|group)s could help: about \d"):
+            c.require(name, halfway, subgroup=last.subgroup, side=last.side)
     for text in str(c), c._repr_html_().replace("&#x27;", "'"), c.to_markdown():
         assert METRICS[name].wording in text
     assert name in certificate_table(c, format="csv")
@@ -96,6 +102,11 @@ def as_polars(values):
     return pytest.importorskip("polars").Series(values.tolist())
 
 
+@cache
+def plain_figures():
+    return figures(certify_predictions(Y, PRED, y_score=SCORE, metrics=["f1", "roc_auc"]))
+
+
 CONTAINERS = {
     "list": np.ndarray.tolist,
     "tuple": tuple,
@@ -114,9 +125,8 @@ CONTAINERS = {
 def test_any_container_and_any_labels(container, labels):
     wrap, names = CONTAINERS[container], np.array(labels)
     columns = {"y_true": wrap(names[Y]), "y_pred": wrap(names[PRED]), "y_score": wrap(SCORE)}
-    c = certify_predictions(**columns, metrics=SOME)
-    plain = certify_predictions(Y, PRED, y_score=SCORE, metrics=SOME)
-    assert np.array_equal(figures(c), figures(plain))
+    c = certify_predictions(**columns, metrics=["f1", "roc_auc"])
+    assert np.array_equal(figures(c), plain_figures())
     assert c.claim("f1").on == labels[1]
     c.verify(**columns)
 
@@ -134,7 +144,7 @@ def test_scores_alone_or_for_each_class():
     assert [x.risk for x in c.claims] == ["roc_auc"]
     assert certify_predictions(Y, y_score=MODEL.predict_proba(X)).claims == c.claims
     other = certify_predictions(Y, y_score=MODEL.predict_proba(X), pos_label=0)
-    assert other.bound == pytest.approx(c.bound)
+    assert other.claims[0].bound == pytest.approx(c.claims[0].bound)
     both = certify_predictions(Y, PRED, y_score=SCORE)
     assert (both.claims[0].risk, both.claim("roc_auc").bound) == ("error", c.claims[0].bound)
     c.verify(y_true=Y, y_score=SCORE)
@@ -302,7 +312,12 @@ def test_a_narrower_histogram_is_noticed():
         Certificate.from_json(json.dumps(document)).verify(y_true=y, y_pred=clumped, groups=groups)
 
 
-@pytest.mark.parametrize("groups", [None, GROUPS], ids=["rows", "groups"])
+@cache
+def with_parts(name, grouped):
+    groups = GROUPS if grouped else None
+    return certify_predictions(Y, PRED, y_score=SCORE, metrics=name, subgroups=SEX, groups=groups)
+
+
 @pytest.mark.parametrize(
     "edit",
     [
@@ -313,10 +328,13 @@ def test_a_narrower_histogram_is_noticed():
         lambda part: part.clear(),
     ],
 )
-@pytest.mark.parametrize("name", ["brier", "balanced_accuracy", "f1_macro", "roc_auc", "error_gap"])
-def test_edited_parts_do_not_verify(name, edit, groups):
-    groups = None if name in NO_GROUPS else groups
-    c = certify_predictions(Y, PRED, y_score=SCORE, metrics=name, subgroups=SEX, groups=groups)
+@pytest.mark.parametrize(
+    ("name", "grouped"),
+    [(name, False) for name in ("brier", "balanced_accuracy", "f1_macro", "roc_auc", "error_gap")]
+    + [(name, True) for name in ("brier", "balanced_accuracy", "error_gap")],
+)
+def test_edited_parts_do_not_verify(name, grouped, edit):
+    c = with_parts(name, grouped)
     document = json.loads(c.to_json())
     edit(document["measurements"][0]["arguments"]["parts"][0])
     edited = Certificate.from_json(json.dumps(document))

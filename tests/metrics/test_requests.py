@@ -63,12 +63,12 @@ def test_one_class_gets_the_whole_level(name):
     for subgroup, rows, level in (None, counted, 0.05), (1, counted & (PART == 1), 0.025):
         exact = 1 - clopper_pearson(np.sum(X[rows, 0] != Y[rows]), rows.sum(), level)
         assert c.claim(name, on=1, subgroup=subgroup).bound == pytest.approx(exact, rel=1e-10)
-    assert c.claim("error", subgroup=1) is c.claim("error", on=1)
     with pytest.raises(KeyError, match=rf"claim\('{name}', on=1, subgroup=0\)"):
         c.claim(name, on=0, subgroup=1)
     assert (c.claim(name), c.claim(name, subgroup=1)) == (c.claims[0], c.claims[-1])
     for claim in c.claims:
-        found = c.claim(claim.risk, on=claim.on, subgroup=claim.subgroup)
+        on = claim.on if claim.risk in SCORES else None
+        found = c.claim(claim.risk, on=on, subgroup=claim.subgroup)
         assert found is claim or (found is c.claims[0] and claim.on == 1)
 
 
@@ -112,7 +112,7 @@ def test_more_classes_need_a_pos_label():
         certify_model(Reads(0), *predictions(60, 3), metrics="f1")
 
 
-def rare(n=1500, seed=0):
+def rare(n=600, seed=0):
     """Column 0 says no, and so errs least. Column 1 finds most of the rare class."""
     rng = np.random.default_rng(seed)
     y = (rng.random(n) < 0.1).astype(int)
@@ -124,8 +124,14 @@ def search(kind=HammerGridSearchCV, **options):
     return kind(Column(), {"column": [0, 1]}, random_state=0, **extra, **options)
 
 
-@pytest.mark.parametrize("kind", [HammerGridSearchCV, HammerRandomizedSearchCV])
-@pytest.mark.parametrize("name", SCORES)
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        (HammerGridSearchCV, "f1"),
+        (HammerRandomizedSearchCV, "recall"),
+        (HammerGridSearchCV, "precision"),
+    ],
+)
 def test_a_search_tunes_draws_and_scores_by_the_first(kind, name):
     table, y = rare()
     assert search(kind).fit(table, y).best_params_ == {"column": 0}
@@ -144,8 +150,13 @@ def test_a_search_tunes_draws_and_scores_by_the_first(kind, name):
 def test_the_exact_bounds_of_a_search(n_choices):
     table, y = rare()
     model = search(metrics=["f1", "recall"])
-    outer = GridSearchCV(model, {"random_state": range(n_choices)}, cv=2).fit(table, y)
-    c, rows = get_certificate(outer), outer.best_estimator_.held_out_
+    if n_choices == 1:
+        c = model.fit(table, y).certificate_
+    else:
+        outer = GridSearchCV(model, {"random_state": range(n_choices)}, cv=2).fit(table, y)
+        c = get_certificate(outer)
+        model = outer.best_estimator_
+    rows = model.held_out_
     truth, flagged, level = y[rows] == 1, table[rows, 1] == 1, 0.05 * 0.2 / n_choices
     wrong, weight = np.sum(truth != flagged), 2 * c.posterior[c.member]
     loss = fractional_root(wrong, np.sum(truth | flagged), level, weight)

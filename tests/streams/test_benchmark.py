@@ -17,6 +17,7 @@ def streams(monkeypatch):
     return importlib.import_module("streams")
 
 
+@pytest.mark.slow
 def test_every_part_runs_without_a_data_folder(streams, tmp_path, monkeypatch, capsys):
     picture = tmp_path / "evidence.png"
     options = ["--effort", "0.002", "--max-rows", "150", "--seeds", "1", "--picture", str(picture)]

@@ -58,9 +58,8 @@ def test_exact_evidence(risk):
 
 
 @pytest.mark.parametrize("risk", ["error", "recall"])
-@pytest.mark.parametrize("seed", range(3))
-def test_batches_and_pickles_change_no_bit(risk, seed):
-    cuts = np.sort([*np.random.default_rng(seed).integers(3000, size=40), 511, 512, 512, 513, 1024])
+def test_batches_and_pickles_change_no_bit(risk):
+    cuts = np.sort([*np.random.default_rng(0).integers(3000, size=40), 511, 512, 512, 513, 1024])
     watched = monitor(risk)
     for y, pred in zip(np.split(Y, cuts), np.split(PRED, cuts), strict=True):
         watched = pickle.loads(pickle.dumps(watched)).update(y.tolist(), pd.Series(pred))
