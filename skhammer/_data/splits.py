@@ -1,12 +1,18 @@
-"""Turn `cv` into label-blind splits of whole units, and refuse those that void the bound."""
+"""Split whole units into training and held-out rows, without looking at the labels.
+
+`Splits` follows a user's ``cv``. `Blocks` shuffles the units into blocks, and holds out each choice
+of a few of them.
+"""
 
 import copy
-import inspect
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sized
-from itertools import islice
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from itertools import combinations, islice
 from operator import length_hint
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,13 +22,14 @@ from .. import _validation as validation
 from .._certificate.claims import Caveat
 from .._certificate.io.migrations import VersionedPickle
 from .._stats.seeds import Stream, as_seed, generator, integer_seeds
-from .._typing import Bools, RandomStateLike, Rows, SplitsLike, Splitter, Table
+from .._typing import Bools, Codes, RandomStateLike, Rows, SplitsLike, Splitter, Table
 from .dataset import Dataset
-from .shuffle_tests import look_balanced, look_grouped, look_stratified, sorted_class
 from .tables import count_rows
 
 Split: TypeAlias = tuple[Rows, Rows]
 Pair: TypeAlias = Iterable[ArrayLike]  # A split as the user gave it.
+BlocksLike: TypeAlias = str | int | Splitter | None
+BlockSet: TypeAlias = tuple[int, ...]  # In ascending order.
 Result = TypeVar("Result")
 Random = TypeVar("Random")
 
@@ -31,7 +38,9 @@ NOT_SUBGROUPS = (
     "about a new one. For a bound on each part of the population, pass subgroups=... instead."
 )
 _REMEDY = "Pass cv=None, an int, a float, or a splitter such as ShuffleSplit."
-_MANY_SPLITS, _MAX_POSITIONS = 1000, 10**8
+_MANY_SPLITS = 1000
+_MAX_POSITIONS = 10**8
+_K_FOLDS = (selection.KFold, selection.GroupKFold)
 _STRATIFIED = (
     selection.StratifiedKFold,
     selection.StratifiedShuffleSplit,
@@ -81,11 +90,7 @@ class BootstrapSplit(VersionedPickle, selection.BaseCrossValidator):
         n_rows = count_rows(X)
         if n_rows < 2:
             raise ValueError(f"Cannot hold out any of {n_rows} sample. Pass at least 2.")
-        if not validation.is_integer(self.max_samples):
-            share = validation.check_share("max_samples", self.max_samples, allow_one=True)
-            size = max(round(share * n_rows), 1)
-        elif not 1 <= (size := int(self.max_samples)) <= n_rows:
-            raise validation.invalid("max_samples", size, f"a share, or a count from 1 to {n_rows}")
+        size = self._sample_size(n_rows)
         rng = generator(as_seed(self.random_state), Stream.SPLITS)
         remaining = self.get_n_splits()
         while remaining:
@@ -95,8 +100,22 @@ class BootstrapSplit(VersionedPickle, selection.BaseCrossValidator):
                 remaining -= 1
                 yield train, test
 
+    def _sample_size(self, n_rows: int) -> int:
+        if not validation.is_integer(self.max_samples):
+            share = validation.check_share("max_samples", self.max_samples, allow_one=True)
+            return max(round(share * n_rows), 1)
+        size = int(self.max_samples)
+        if not 1 <= size <= n_rows:
+            raise validation.invalid("max_samples", size, f"a share, or a count from 1 to {n_rows}")
+        return size
 
-_ALWAYS_RANDOM = (selection.ShuffleSplit, selection.RepeatedKFold, BootstrapSplit)
+
+_ALWAYS_RANDOM = (
+    selection.ShuffleSplit,
+    selection.GroupShuffleSplit,
+    selection.RepeatedKFold,
+    BootstrapSplit,
+)
 
 
 def is_unseeded_splitter(value: object) -> bool:
@@ -112,8 +131,7 @@ def seeded_copy(original: Random, seed: int) -> Random:
     return seeded
 
 
-def refuse_stratified(cv: object, remedy: str) -> None:
-    """Raise for a splitter that looks at the labels."""
+def _refuse_stratified(cv: object, remedy: str) -> None:
     if isinstance(cv, _STRATIFIED):
         raise ValueError(
             f"cv={type(cv).__name__} chooses rows by their labels. The held-out rows are then "
@@ -121,177 +139,196 @@ def refuse_stratified(cv: object, remedy: str) -> None:
         )
 
 
-def _announced_count(pairs: Iterable[Pair]) -> int | None:
-    """Return the number of splits, where a list or the splitter behind a generator can tell it."""
-    if isinstance(pairs, Sized):
-        return len(pairs)
-    if not inspect.isgenerator(pairs) or inspect.getgeneratorstate(pairs) != inspect.GEN_CREATED:
-        return None
-    call = inspect.getgeneratorlocals(pairs)
-    if not (_is_built_in(call.get("self")) and "X" in call):
-        return None
-    return int(call["self"].get_n_splits(call["X"], call.get("y"), call.get("groups")))
+def _refuse_one_group(data: Dataset) -> None:
+    if data.n_units < 2:
+        raise ValueError(f"Cannot hold out any of 1 group. {NOT_SUBGROUPS}")
 
 
 def _list_pairs(pairs: Iterable[Pair]) -> list[Pair]:
     """List the user's index pairs, but refuse too many before they fill the memory."""
-    count, listed, n_positions = _announced_count(pairs), [], 0
-    validation.check_limit("splits", count or 0, validation.MAX_MEMBERS, "Use fewer.")
+    if isinstance(pairs, Sized):
+        validation.check_limit("splits", len(pairs), validation.MAX_MEMBERS, "Use fewer.")
+        return list(pairs)
+    listed = []
+    n_positions = 0
     for pair in islice(pairs, validation.MAX_MEMBERS + 1):
         listed.append(pair)
-        if count is None and isinstance(pair, tuple | list):
+        if isinstance(pair, tuple | list):
             n_positions += sum(map(length_hint, pair))
-            if len(listed) > _MANY_SPLITS:
-                what = f"or more row numbers in over {_MANY_SPLITS:,} splits from an iterator"
-                remedy = "Use fewer splits, or pass the splitter itself."
-                validation.check_limit(what, n_positions, _MAX_POSITIONS, remedy)
+        if len(listed) > _MANY_SPLITS:
+            what = f"or more row numbers in over {_MANY_SPLITS:,} splits from an iterator"
+            remedy = "Use fewer splits, or pass the splitter itself."
+            validation.check_limit(what, n_positions, _MAX_POSITIONS, remedy)
     return listed
 
 
 def listed_pairs(cv: SplitsLike) -> SplitsLike:
     """Return a ``cv`` that can be read twice."""
-    once = isinstance(cv, Iterator) and not hasattr(cv, "split")
-    return cast(SplitsLike, _list_pairs(cast(Iterable[Pair], cv))) if once else cv
+    if isinstance(cv, Iterator) and not hasattr(cv, "split"):
+        return cast(SplitsLike, _list_pairs(cv))
+    return cv
 
 
-def _as_splitter(cv: SplitsLike, seed: int) -> Splitter | list[Pair]:
+def _read_cv(cv: SplitsLike, seed: int) -> Splitter | list[Pair]:
     """Return a splitter that gives the same splits for the same seed, or a list of pairs."""
     (seed,) = integer_seeds(seed, Stream.SPLITS, 1)
     if cv is None:
         return selection.ShuffleSplit(10, test_size=0.35, random_state=seed)
     if validation.is_integer(cv):
-        return selection.KFold(
-            validation.check_integer("cv", cv, 2), shuffle=True, random_state=seed
-        )
+        n_folds = validation.check_integer("cv", cv, 2)
+        return selection.KFold(n_folds, shuffle=True, random_state=seed)
     if validation.is_number(cv):
-        return selection.ShuffleSplit(
-            1, test_size=validation.check_share("cv", cv), random_state=seed
-        )
-    refuse_stratified(cv, _REMEDY)
+        share = validation.check_share("cv", cv)
+        return selection.ShuffleSplit(1, test_size=share, random_state=seed)
+    _refuse_stratified(cv, _REMEDY)
     if isinstance(cv, _STORED_PAIRS):
         return list(cv.split())
     if isinstance(cv, str | type) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise validation.invalid("cv", cv, "None, an int, a float, a splitter, or index pairs")
     if not hasattr(cv, "split"):
         return _list_pairs(cast(Iterable[Pair], cv))
+    if not hasattr(cv, "get_n_splits"):
+        raise validation.invalid("cv", cv, "a splitter with both split and get_n_splits")
     splitter = cast(Splitter, cv)
-    return seeded_copy(splitter, seed) if is_unseeded_splitter(splitter) else splitter
+    if is_unseeded_splitter(splitter):
+        return seeded_copy(splitter, seed)
+    return splitter
 
 
-def _is_built_in(source: object) -> bool:
-    """Tell whether this is a splitter that is known to hold no labels and no ready-made pairs."""
-    return type(source) is BootstrapSplit or type(source).__module__.startswith("sklearn.")
-
-
-def _as_rows(part: ArrayLike, n_rows: int, where: str) -> Rows:
+def _as_positions(part: ArrayLike, size: int, unit: str, where: str) -> Rows:
     """Return one part of a split as positions, from positions or from a mask."""
     rows = np.asarray(part)
-    if rows.dtype == bool and rows.shape == (n_rows,):
+    if rows.dtype == bool and rows.shape == (size,):
         rows = np.flatnonzero(rows)
     if not rows.size:
         raise ValueError(f"{where} is empty. Give every split training and test rows. {_REMEDY}")
-    if rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= n_rows:
-        raise validation.invalid(where, part, f"a list of positions from 0 to {n_rows - 1}")
+    if rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= size:
+        wanted = f"a list of positions from 0 to {size - 1}"
+        if unit == "group":
+            wanted += " (a splitter splits the groups; pass splits of rows as a list of pairs)"
+        raise validation.invalid(where, part, wanted)
     return rows.astype(np.int32)
 
 
-def _check_pair(pair: Pair, n_rows: int, index: int) -> Split:
-    """Return a split whose test rows are distinct, and apart from its training rows."""
+def _check_pair(pair: Pair, index: int, size: int, unit: str) -> Split:
+    """Return a split of `size` units, whose test part is distinct, and apart from the other."""
     try:
         train, test = pair
     except (TypeError, ValueError):
         raise validation.invalid(f"Split {index} of cv", pair, "a (train, test) pair") from None
-    train = _as_rows(train, n_rows, f"The training part of split {index}")
-    test = _as_rows(test, n_rows, f"The test part of split {index}")
-    times = np.bincount(test, minlength=n_rows)
-    if times.max() > 1:
+    train = _as_positions(train, size, unit, f"The training part of split {index}")
+    test = _as_positions(test, size, unit, f"The test part of split {index}")
+    times_tested = np.bincount(test, minlength=size)
+    if times_tested.max() > 1:
         raise ValueError(
-            f"The test part of split {index} repeats row {times.argmax()}, which would count "
-            "one observation twice. List each test row once."
+            f"The test part of split {index} repeats {unit} {times_tested.argmax()}, which would "
+            f"count one observation twice. List each test {unit} once."
         )
-    if times[train].any():
+    overlap = times_tested.take(train)
+    if overlap.any():
         raise ValueError(
-            f"The two parts of split {index} overlap at row {train[times[train].argmax()]}. A "
+            f"The two parts of split {index} overlap at {unit} {train[overlap.argmax()]}. A "
             "member scored on its training rows has no valid bound. Pass disjoint parts."
         )
     return train, test
 
 
 class Splits:
-    """The splits of one fit. A splitter's are made one at a time, and kept only as bits.
+    """The splits of a user's ``cv``. A splitter's are made one at a time, and kept only as bits.
 
     A splitter is shown only the number of units, never X or y.
     """
 
     def __init__(self, cv: SplitsLike, data: Dataset, seed: int) -> None:
-        self._data, self._codes = data, data.unit_codes()
-        self._source = source = _as_splitter(cv, seed)
+        self._data = data
+        self._seed = seed
+        self._n_units = data.n_units
+        self._source = _read_cv(cv, seed)
         self._masks: list[NDArray[np.uint8]] = []  # Two bits a row, for each split made so far.
-        self._order: Rows | None = None
-        self._given: list[Split] = []
-        if isinstance(source, list):
-            self.count = len(source)
+        self._pairs: list[Split] = []
+        if isinstance(self._source, list):
+            self.count = len(self._source)
         else:
-            if self._codes.size < 2:
-                raise ValueError(f"Cannot hold out any of 1 group. {NOT_SUBGROUPS}")
-            if not hasattr(source, "get_n_splits"):
-                raise validation.invalid("cv", cv, "a splitter with both split and get_n_splits")
-            self.count = int(self._ask(source.get_n_splits))
-            if self._holds_pairs_of_rows(source):
-                self._source = source = list(islice(self._ask(source.split), self.count))
+            _refuse_one_group(data)
+            self.count = int(self._ask(self._source.get_n_splits))
         if self.count < 1:
             raise ValueError(f"cv gave no splits; a generator can be used only once. {_REMEDY}")
         validation.check_limit("splits", self.count, validation.MAX_MEMBERS, "Use fewer.")
-        if isinstance(source, list):
-            self._given = [self._check_given(pair, i) for i, pair in enumerate(source)]
-        elif data.groups is not None and not isinstance(source, selection.TimeSeriesSplit):
-            # Large groups tend to appear first, so no order that the data give is safe to cut.
-            self._order = generator(seed, Stream.GROUPS).permutation(self._codes.size)
-
-    def _holds_pairs_of_rows(self, splitter: Splitter) -> bool:
-        """Tell whether a splitter that was asked about groups answers with stored rows."""
-        if self._data.groups is None or _is_built_in(splitter):
-            return False
-        first: Pair = self._blindly(next, iter(self._ask(splitter.split)), ())
-        return any(np.size(part) and np.max(part) >= self._codes.size for part in first)
+        if isinstance(self._source, list):
+            for index, pair in enumerate(self._source):
+                self._pairs.append(self._check_pair_of_rows(pair, index))
 
     def masks(self, index: int) -> tuple[Bools, Bools]:
         """Return the training and the held-out rows of a split that has been made."""
         train, test = np.unpackbits(self._masks[index], axis=1, count=self._data.n_rows).view(bool)
         return train, test
 
-    def _held_out_units(self) -> Iterator[Rows]:
-        for index in range(self.count):
-            yield self._data.units_of(np.flatnonzero(self.masks(index)[1]))
+    def _is_random(self) -> bool:
+        """Tell whether the held-out units are known to be chosen independently of the data."""
+        kind = type(self._source)  # A subclass may split in any way.
+        if kind in _K_FOLDS:  # Groups reach a splitter in a random order.
+            return self._data.groups is not None or bool(vars(self._source)["shuffle"])
+        return kind in _ALWAYS_RANDOM
 
     def caveats(self) -> Iterator[Caveat]:
-        """Once all are made, say what suggests that the held-out units are no random sample."""
-        lost = "so the bound is not guaranteed."
-        if isinstance(self._source, selection.TimeSeriesSplit):
-            yield Caveat(f"TimeSeriesSplit suggests ordered rows, not i.i.d. ones, {lost}")
-        if _is_built_in(self._source):
+        """Withhold the guarantee from all but the splitters that are known to be random."""
+        if self._is_random():
             return
-        groups = self._data.groups
-        if look_stratified(self._codes, self._held_out_units()):
-            yield Caveat(f"The given splits look stratified by the labels, {lost} {_REMEDY}")
-        if groups is not None and look_balanced(np.bincount(groups), self._held_out_units()):
-            yield Caveat(
-                f"The given splits look balanced by the sizes of the groups, as GroupKFold's are, "
-                f"{lost} Pass the splitter itself, or an int."
-            )
-        if groups is None and look_grouped(self.masks(0)[1]):
-            yield Caveat(
-                "The given splits keep runs of rows together, as if they were groups, but the rows "
-                f"were counted as independent, {lost} Pass groups=... to fit."
-            )
+        if isinstance(self._source, list):
+            cause = "Index pairs and predefined splits may follow the labels, groups or time"
+        elif type(self._source) in _K_FOLDS:
+            cause = "Without shuffle=True, KFold follows the order of the rows"
+        else:
+            cause = f"{type(self._source).__name__} is not known to split at random"
+        yield Caveat(
+            f"{cause}. The held-out rows may then be no i.i.d. sample, so the bound is not "
+            f"guaranteed. {_REMEDY} If rows belong together, pass groups=... to fit."
+        )
+
+    def __iter__(self) -> Iterator[Split]:
+        self._masks.clear()
+        splits: Iterable[Split] = self._pairs
+        if not isinstance(self._source, list):
+            splits = self._run(self._source)
+        for train, test in splits:
+            masks = np.zeros((2, self._data.n_rows), dtype=bool)
+            masks[0].put(train, True)
+            masks[1].put(test, True)
+            self._masks.append(np.packbits(masks, axis=1))
+            yield train, test
+
+    def _run(self, splitter: Splitter) -> Iterator[Split]:
+        """Let the splitter split the units, and yield their rows."""
+        data = self._data
+        order = None
+        if data.groups is not None and not isinstance(splitter, selection.TimeSeriesSplit):
+            # Large groups tend to appear first, so no order that the data give is safe to cut.
+            order = generator(self._seed, Stream.GROUPS).permutation(self._n_units)
+        pairs = iter(self._ask(splitter.split))
+        for index in range(self.count):
+            pair: Pair | None = self._call_splitter(next, pairs, None)
+            if pair is None:
+                raise self._miscounted()
+            train, test = _check_pair(pair, index, self._n_units, data.unit)
+            if order is not None:
+                train = order[train]
+                test = order[test]
+            yield data.rows_of(train), data.rows_of(test)
+        if self._call_splitter(next, pairs, None) is not None:
+            raise self._miscounted()
+
+    def _miscounted(self) -> ValueError:
+        return ValueError(
+            f"cv={self._source!r} did not give the {self.count} splits that its "
+            "get_n_splits promised. Make the two agree."
+        )
 
     def _ask(self, method: Callable[..., Result]) -> Result:
         """Call a method of the splitter on a placeholder with one row per unit."""
-        n_units = self._codes.size
-        groups = None if self._data.groups is None else np.arange(n_units)
-        return self._blindly(method, np.zeros((n_units, 1)), None, groups)
+        groups = None if self._data.groups is None else np.arange(self._n_units)
+        return self._call_splitter(method, np.zeros((self._n_units, 1)), None, groups)
 
-    def _blindly(self, function: Callable[..., Result], *args: object) -> Result:
+    def _call_splitter(self, function: Callable[..., Result], *args: object) -> Result:
         """Call into the splitter, and explain a failure by what it was not shown."""
         try:
             if self._data.groups is None:
@@ -300,62 +337,149 @@ class Splits:
                 warnings.filterwarnings("ignore", "The groups parameter is ignored")
                 return function(*args)
         except Exception as error:
-            unit = "rows" if self._data.groups is None else "groups"
             raise ValueError(
-                f"cv={self._source!r} could not split {self._codes.size} {unit}: {error} "
+                f"cv={self._source!r} could not split {self._n_units} {self._data.unit}s: {error} "
                 "A splitter is not shown X or the labels, since using them would void the "
                 f"bound, and it gets groups only from fit(X, y, groups=...). {_REMEDY}"
             ) from error
 
-    def _check_given(self, pair: Pair, index: int) -> Split:
-        """Check one of the user's own index pairs, which may have been made in any way."""
-        train, test = _check_pair(pair, self._data.n_rows, index)
-        units = self._data.units_of(test)
-        if self._data.rows_of(units).size != test.size:
+    def _check_pair_of_rows(self, pair: Pair, index: int) -> Split:
+        train, test = _check_pair(pair, index, self._data.n_rows, "row")
+        whole_units = self._data.rows_of(self._data.units_of(test))
+        if whole_units.size != test.size:
             raise ValueError(
                 f"The test part of split {index} holds only some rows of a group. Pass pairs "
                 "that keep each group whole, or cv=None."
             )
-        self._check_shuffled(units, index)
         return train, test
 
-    def _check_shuffled(self, units: Rows, index: int) -> None:
-        """Refuse a test part that follows the order of rows sorted by label."""
-        if (code := sorted_class(self._codes, units, self.count)) is not None:
-            raise ValueError(
-                f"The rows look sorted by label: class {self._data.classes.tolist()[code]!r} is "
-                f"not spread at random over the parts of split {index}. Its test part is then not "
-                f"an i.i.d. sample, which voids the bound. Shuffle the splits. {_REMEDY}"
-            )
+
+def _count_blocks(cv: BlocksLike, data: Dataset) -> int:
+    """Return the number of blocks that the user asked for."""
+    _refuse_stratified(cv, "Pass cv='auto', or a number of blocks.")
+    if type(cv) is selection.GroupKFold and data.groups is None:
+        raise ValueError(
+            "cv=GroupKFold needs groups, and fit got none. Pass groups=... to fit; inside a "
+            "Pipeline or another search, enable metadata routing."
+        )
+    count = vars(cv)["n_splits"] if type(cv) in _K_FOLDS else cv
+    if not validation.is_integer(count):
+        wanted = (
+            "'auto', a number of blocks, KFold or GroupKFold (use n_test_folds to hold out more, "
+            "n_repeats to shuffle again, and HammerClassifier for splits of your own)"
+        )
+        raise validation.invalid("cv", cv, wanted)
+    return validation.check_integer("cv", count, 2)
+
+
+@dataclass(frozen=True)
+class Design:
+    """How many blocks there are, how many each member holds out, and how often they are dealt."""
+
+    n_blocks: int
+    n_held_out: int
+    n_repeats: int
+
+    @classmethod
+    def check(
+        cls,
+        cv: BlocksLike,
+        n_test_folds: int | None,
+        n_repeats: int,
+        data: Dataset,
+        automatic: tuple[int, int],
+    ) -> Self:
+        """Build one from the user's arguments. Of the data it knows only the number of units.
+
+        `automatic` is what "auto" means: the blocks, and those to hold out.
+        """
+        _refuse_one_group(data)
+        n_units = data.n_units
+        is_automatic = cv is None or (isinstance(cv, str) and cv == "auto")
+        n_held_out = 1
+        if not is_automatic:
+            n_blocks = _count_blocks(cv, data)
+        elif n_units < automatic[0]:
+            n_blocks = n_units
+        else:
+            n_blocks, n_held_out = automatic
+        if n_blocks > n_units:
+            wanted = f"at most the number of {data.unit}s, {n_units}"
+            raise validation.invalid("cv", n_blocks, wanted)
+        if n_test_folds is not None:
+            n_held_out = validation.check_integer("n_test_folds", n_test_folds, 1)
+        if n_held_out >= n_blocks:
+            wanted = f"below the number of blocks, {n_blocks}, so that some are left to train on"
+            raise validation.invalid("n_test_folds", n_held_out, wanted)
+        design = cls(n_blocks, n_held_out, validation.check_integer("n_repeats", n_repeats, 1))
+        remedy = "Lower cv, n_test_folds or n_repeats."
+        validation.check_limit("or more members", design.n_members, validation.MAX_MEMBERS, remedy)
+        return design
+
+    @property
+    def n_members(self) -> int:
+        """Exact up to the limit on members. Far past it, counting in full could take hours."""
+        chosen = min(self.n_held_out, self.n_blocks - self.n_held_out, 12)
+        return math.comb(self.n_blocks, chosen) * self.n_repeats
+
+    @cached_property
+    def holdouts(self) -> list[BlockSet]:
+        """The held-out blocks of each member of one repeat."""
+        return list(combinations(range(self.n_blocks), self.n_held_out))
+
+
+def _deal(data: Dataset, n_blocks: int, seed: int, repeat: int) -> Codes:
+    """Return each row's block. Neither the labels nor the sizes of the groups play a part."""
+    order = generator(seed, Stream.BLOCKS, repeat).permutation(data.n_units)
+    blocks = (order % n_blocks).astype(np.int32)
+    if data.groups is None:
+        return blocks
+    return blocks[data.groups]
+
+
+class Blocks:
+    """The splits of a design, repeat by repeat. Each is worked out from the seed when asked for."""
+
+    def __init__(self, design: Design, data: Dataset, seed: int) -> None:
+        self.design = design
+        self._seed = seed
+        self.count = design.n_members
+        self._blocks = lru_cache(maxsize=1)(partial(_deal, data, design.n_blocks, seed))
+
+    def _inside(self, repeat: int, blocks: Iterable[int]) -> Bools:
+        chosen = np.zeros(self.design.n_blocks, dtype=bool)
+        chosen[list(blocks)] = True
+        return chosen[self._blocks(repeat)]
+
+    def rows_in(self, repeat: int, blocks: BlockSet) -> Rows:
+        return np.flatnonzero(self._inside(repeat, blocks)).astype(np.int32)
+
+    def rows_outside(self, repeat: int, blocks: BlockSet) -> Rows:
+        return np.flatnonzero(~self._inside(repeat, blocks)).astype(np.int32)
+
+    def seed_without(self, repeat: int, blocks: BlockSet) -> int:
+        """Return the seed of any model that is fitted on all other blocks."""
+        return int(generator(self._seed, Stream.MEMBERS, repeat, *blocks).integers(2**31 - 1))
+
+    def holdout(self, member: int) -> tuple[int, BlockSet]:
+        """Return a member's repeat and its held-out blocks."""
+        repeat, index = divmod(member, len(self.design.holdouts))
+        return repeat, self.design.holdouts[index]
+
+    def seeds(self) -> list[int]:
+        """Return each member's seed."""
+        return [self.seed_without(*self.holdout(member)) for member in range(self.count)]
+
+    def masks(self, index: int) -> tuple[Bools, Bools]:
+        """Return a member's training and held-out rows."""
+        held_out = self._inside(*self.holdout(index))
+        return ~held_out, held_out
+
+    def caveats(self) -> Iterator[Caveat]:
+        """There are none, since the library drew these splits itself."""
+        return iter(())
 
     def __iter__(self) -> Iterator[Split]:
-        self._masks.clear()
-        for train, test in self._make():
-            masks = np.zeros((2, self._data.n_rows), dtype=bool)
-            masks[0, train] = masks[1, test] = True
-            self._masks.append(np.packbits(masks, axis=1))
-            yield train, test
-
-    def _make(self) -> Iterator[Split]:
-        if isinstance(self._source, list):
-            yield from self._given
-            return
-        kind = type(self._source)
-        random = kind in _ALWAYS_RANDOM or (
-            kind is selection.KFold and vars(self._source)["shuffle"]
-        )
-        pairs = iter(self._ask(self._source.split))
-        for index in range(self.count + 1):
-            pair: Pair | None = self._blindly(next, pairs, None)
-            if (pair is None) != (index == self.count):
-                raise ValueError(
-                    f"cv={self._source!r} did not give the {self.count} splits that its "
-                    "get_n_splits promised. Make the two agree."
-                )
-            if pair is not None:
-                train, test = _check_pair(pair, self._codes.size, index)
-                if self._order is not None:
-                    train, test = self._order[train], self._order[test]
-                elif not random:
-                    self._check_shuffled(test, index)
-                yield self._data.rows_of(train), self._data.rows_of(test)
+        for member in range(self.count):
+            repeat, blocks = self.holdout(member)
+            yield self.rows_outside(repeat, blocks), self.rows_in(repeat, blocks)

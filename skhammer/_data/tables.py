@@ -1,28 +1,34 @@
-"""Measure and cut any container with one entry per row, through its own public methods."""
+"""Measure and cut any container with one entry per row."""
 
 import copy
 from collections.abc import Iterable, Iterator, Sized
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
+from sklearn.utils import _safe_indexing  # It is in scikit-learn's documented API.
 
 from .. import _validation as validation
 from .._typing import Rows, Table
+
+Column: TypeAlias = NDArray[Any] | list[object]
 
 _IMMUTABLE = (str, bytes, int, float, type(None), np.number, np.bool_)
 
 
 def length(values: object) -> int | None:
     """Return the number of rows, or None for something that has no rows."""
-    if (shape := getattr(values, "shape", None)) is not None:
+    shape = getattr(values, "shape", None)
+    if shape is not None:
         return int(shape[0]) if len(shape) else None
     if isinstance(values, str | bytes | dict | set | type):
         return None
     if isinstance(values, Sized):
         return len(values)
-    return length(np.asarray(values)) if hasattr(values, "__array__") else None
+    if hasattr(values, "__array__"):
+        return length(np.asarray(values))
+    return None
 
 
 def count_rows(X: Table) -> int:
@@ -36,9 +42,11 @@ def count_rows(X: Table) -> int:
 
 def width(X: Table) -> int | None:
     """Return the number of columns, or None if X is not a table."""
-    if hasattr(X, "shape"):
-        return int(X.shape[1]) if len(X.shape) == 2 else None
-    return length(X[0]) if isinstance(X, list | tuple) and X else None
+    if hasattr(X, "shape") and len(X.shape) == 2:
+        return int(X.shape[1])
+    if isinstance(X, list | tuple) and X:
+        return length(X[0])
+    return None
 
 
 def _library(values: object) -> str:
@@ -46,94 +54,97 @@ def _library(values: object) -> str:
     return type(values).__module__.partition(".")[0]
 
 
-def _own_cell(cell: object) -> object:
-    """Copy a cell that is a container, as deep as containers go. Other objects stay shared."""
-    if isinstance(cell, dict | list):
-        own: Any = copy.copy(cell)
-        if not _is_flat(cell.values() if isinstance(cell, dict) else cell):
-            for key in cell.keys() if isinstance(cell, dict) else range(len(cell)):
-                own[key] = _own_cell(own[key])
-        return own
-    if type(cell) is tuple:
-        return cell if _is_flat(cell) else tuple(map(_own_cell, cell))
-    is_array = isinstance(cell, np.ndarray | set) or hasattr(cell, "iloc") or issparse(cell)
-    return copy.deepcopy(cell) if is_array else cell
-
-
-def _is_flat(cells: Iterable[object]) -> bool:
+def _are_immutable(cells: Iterable[object]) -> bool:
     return all(issubclass(kind, _IMMUTABLE) for kind in set(map(type, cells)))
 
 
-def _own_cells(array: NDArray[Any]) -> NDArray[Any]:
-    """Return an array of objects as it is, or with each container in it copied."""
-    if array.dtype != object or _is_flat(array.flat):
+def _copy_cell(cell: object) -> object:
+    """Copy a cell that is a container, as deep as containers go. Other objects stay shared."""
+    if isinstance(cell, dict):
+        mapping = copy.copy(cell)
+        if not _are_immutable(cell.values()):
+            for key, value in cell.items():
+                mapping[key] = _copy_cell(value)
+        return mapping
+    if isinstance(cell, list):
+        items = copy.copy(cell)
+        if not _are_immutable(cell):
+            items[:] = map(_copy_cell, cell)
+        return items
+    if type(cell) is tuple and not _are_immutable(cell):
+        return tuple(map(_copy_cell, cell))
+    if isinstance(cell, np.ndarray | set) or hasattr(cell, "iloc") or issparse(cell):
+        return copy.deepcopy(cell)
+    return cell
+
+
+def _copy_cells(array: NDArray[Any]) -> NDArray[Any]:
+    """Return an array as it is or, if it holds containers, with each of them copied."""
+    if array.dtype != object or _are_immutable(array.flat):
         return array
-    return np.fromiter(map(_own_cell, array.flat), object, array.size).reshape(array.shape)
+    return np.fromiter(map(_copy_cell, array.flat), object, array.size).reshape(array.shape)
 
 
-def _take_pandas(values: Table, rows: Rows) -> Table:
-    table: Any = values
-    part = table.take(rows, axis=0)
-    part = part.copy() if rows.size == len(table) else part  # All rows in order are a view.
-    for j, kind in enumerate(part.dtypes if part.ndim == 2 else [part.dtype]):
-        if isinstance(kind, np.dtype) and kind.hasobject:
-            cells = (part.iloc[:, j] if part.ndim == 2 else part).to_numpy()
-            if (own := _own_cells(cells)) is cells:
-                continue
-            if part.ndim == 1:
-                return type(part)(own, index=part.index, name=part.name, dtype=object)
-            part.isetitem(j, own)
-    return part
+def _copy_pandas_cells(part: Table) -> Table:
+    """Copy the containers in a series or a frame that nobody else holds."""
+    table: Any = part
+    if table.ndim == 1:
+        if table.dtype != object or _are_immutable(table.to_numpy()):
+            return table
+        cells = _copy_cells(table.to_numpy())
+        return type(table)(cells, index=table.index, name=table.name, dtype=object)
+    for position, dtype in enumerate(table.dtypes):
+        if isinstance(dtype, np.dtype) and dtype.hasobject:
+            cells = table.iloc[:, position].to_numpy()
+            if not _are_immutable(cells):
+                table.isetitem(position, _copy_cells(cells))
+    return table
 
 
 def take(values: Table, rows: Rows) -> Table:
     """Copy rows by position. A member that works in place can never touch another's data."""
     table: Any = values
-    if isinstance(table, np.ndarray):
-        return _own_cells(table.take(rows, axis=0) if table.flags.c_contiguous else table[rows])
-    if hasattr(table, "iloc"):
-        return _take_pandas(table, rows)
-    if _library(table) == "pyarrow":
+    if isinstance(table, np.ndarray) and table.flags.c_contiguous:
+        return _copy_cells(table.take(rows, axis=0))  # Faster than indexing.
+    if _library(table) == "pyarrow":  # scikit-learn 1.6 cannot cut it.
         return table.take(rows)
-    if hasattr(table, "shape"):
+    if _library(table) == "polars":  # scikit-learn would first turn the rows into a list.
         return table[rows]
-    cells = [table[row] for row in rows.tolist()]
-    return cells if _is_flat(cells) else list(map(_own_cell, cells))
+    part = _safe_indexing(table, rows)
+    if isinstance(part, np.ndarray):
+        return _copy_cells(part)
+    if hasattr(part, "iloc"):
+        if rows.size == len(table):  # All rows in their order are a view.
+            part = part.copy()
+        return _copy_pandas_cells(part)
+    if isinstance(part, list) and not _are_immutable(part):
+        return list(map(_copy_cell, part))
+    return part
 
 
 def take_columns(X: Table, columns: Rows) -> Table:
     """Copy columns by position."""
-    table: Any = X if hasattr(X, "shape") else np.asarray(X)
+    table: Any = X
+    if _library(table) == "pyarrow":
+        return table.select(columns.tolist())
     if issparse(table):
-        return table.tocsr()[:, columns]
-    if hasattr(table, "iloc"):
-        return table.take(columns, axis=1)
-    return table.select(columns.tolist()) if _library(table) == "pyarrow" else table[:, columns]
+        table = table.tocsr()
+    elif not hasattr(table, "shape"):
+        table = np.asarray(table)
+    return _safe_indexing(table, columns, axis=1)
 
 
-def columns_of(X: Table, *, coded: bool = True) -> Iterator[NDArray[Any] | list[object]]:
+def columns_of(X: Table, *, coded: bool = True) -> Iterator[Column]:
     """Yield each column as a vector, or all of X as one list. Codes of categories are unsigned."""
     table: Any = X
     if hasattr(table, "iloc") and table.ndim == 2:
-        for _, column in table.items():
-            numeric = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
-            try:
-                plain = numeric or not coded
-                values = column.to_numpy() if plain else column.factorize()[0].astype(np.uint64)
-            except (TypeError, NotImplementedError):  # Cells such as lists.
-                values = column.tolist()
-            yield values
+        yield from _pandas_columns(table, coded=coded)
     elif issparse(table):
         table = table.tocsc()
-        yield from (table[:, [j]].toarray().ravel() for j in np.flatnonzero(np.diff(table.indptr)))
+        for position in np.flatnonzero(np.diff(table.indptr)):
+            yield table[:, [position]].toarray().ravel()
     elif hasattr(table, "columns") and _library(table) in ("polars", "pyarrow"):
-        for j in range(table.shape[1]):
-            column = table[j] if _library(table) == "pyarrow" else table[:, j]
-            try:
-                values = np.asarray(column)
-            except Exception:  # A type that NumPy lacks. Each library has its own error for it.
-                values = column.to_pylist() if _library(table) == "pyarrow" else column.to_list()
-            yield values if np.ndim(values[:0]) == 1 else list(values)
+        yield from _arrow_columns(table)
     elif hasattr(table, "shape") or _is_rows_of_numbers(table):
         array = np.asarray(table)
         yield from array.reshape(len(array), -1).T
@@ -141,9 +152,41 @@ def columns_of(X: Table, *, coded: bool = True) -> Iterator[NDArray[Any] | list[
         yield [table[row] for row in range(len(table))]
 
 
+def _pandas_columns(X: Table, *, coded: bool) -> Iterator[Column]:
+    frame: Any = X
+    for _, column in frame.items():
+        is_numeric = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+        try:
+            if coded and not is_numeric:
+                values = column.factorize()[0].astype(np.uint64)
+            else:
+                values = column.to_numpy()
+        except (TypeError, NotImplementedError):  # Cells such as lists.
+            values = column.tolist()
+        yield values
+
+
+def _arrow_columns(X: Table) -> Iterator[Column]:
+    frame: Any = X
+    is_polars = _library(frame) == "polars"
+    for column in frame.get_columns() if is_polars else frame.columns:
+        try:
+            values = np.asarray(column)
+        except Exception:  # A type that NumPy lacks. Each library has its own error for it.
+            values = column.to_list() if is_polars else column.to_pylist()
+        if np.ndim(values[:0]) == 1:
+            yield values
+        else:
+            yield list(values)
+
+
 def _is_rows_of_numbers(X: Table) -> bool:
     """Tell whether this is a matrix written as a list of lists."""
     if not (isinstance(X, list | tuple) and isinstance(X[0], list | tuple) and X[0]):
         return False
-    same_length = all(isinstance(row, list | tuple) and len(row) == len(X[0]) for row in X)
-    return same_length and all(isinstance(cell, int | float) for row in X for cell in row)
+    for row in X:
+        if not isinstance(row, list | tuple) or len(row) != len(X[0]):
+            return False
+        if not all(isinstance(cell, int | float) for cell in row):
+            return False
+    return True

@@ -18,12 +18,9 @@ from .. import _validation as validation
 from .._data.splits import is_unseeded_splitter, seeded_copy
 from .._stats.seeds import Stream, integer_seeds
 from .._typing import Classifier, ClassifiersLike, GridLike, Params
-from .wrappers import describe, final_step, parts_of, tags_of, unwrap_frozen
+from .wrappers import SCALARS, describe, final_step, parts_of, tags_of, unwrap_frozen
 
 Model = TypeVar("Model")
-
-_PLAIN = (str, int, float, type(None))
-_NO_SEED = (*_PLAIN, type, FrozenEstimator)
 
 
 @dataclass(frozen=True)
@@ -38,64 +35,62 @@ class Candidate:
     def frozen(self) -> bool:
         return isinstance(self.estimator, FrozenEstimator)
 
-    def _configured(self, *, deep: bool) -> Classifier:
-        """Clone and then set, as GridSearchCV does: not every configured model can be cloned."""
-        model, params = clone(self.estimator), _cloned(self.params)
-        if deep:
-            model, params = _unshared((model, params))
-        if params:
-            model.set_params(**params)
-        return model
-
     @cached_property
     def template(self) -> Classifier:
         """The estimator with the grid's parameters set. It is never fitted."""
         if not self.params:
             return self.estimator
         _check_reach(self.estimator, self.params)
-        return self._configured(deep=self._needs_deep_copy)
+        return self._clone_and_set()
 
     @cached_property
     def _needs_deep_copy(self) -> bool:
-        return _has_shared_parts([self.estimator, dict(self.params)])
+        """Whether ``clone`` leaves the model holding an object that may learn."""
+        parts = [self.estimator, *self.params.values()]
+        if _is_plain(parts):
+            return False
+        return any(map(_is_shared_by_clones, parts_of(parts)))
+
+    def _clone_and_set(self) -> Classifier:
+        """Clone and then set, as GridSearchCV does: not every configured model can be cloned."""
+        model = clone(self.estimator)
+        params = {name: clone(value, safe=False) for name, value in self.params.items()}
+        if self._needs_deep_copy:
+            model, params = _deep_copy((model, params))
+        if params:
+            model.set_params(**params)
+        return model
 
     @cached_property
-    def _plain(self) -> Classifier | None:
-        """A new model, if a deep copy of it is as good as a clone, which is far slower."""
-        model = self.template  # Which refuses a name that reaches into a frozen model.
-        model = model if self.params else clone(model)
+    def _plain_model(self) -> Classifier | None:
+        """A new model, if a copy of it is as good as a clone, which is far slower."""
+        model = self.template
+        if not self.params:
+            model = clone(model)
         return model if _is_plain(model) else None
 
     def build(self, seed: int) -> Classifier:
         """Return a new model, seeded wherever the user set no seed. A frozen one stays itself."""
-        plain = self._plain
-        model = (
-            self._configured(deep=self._needs_deep_copy) if plain is None else copy.deepcopy(plain)
-        )
-        _seed(model, ((seed + 1_000_003 * offset) % (2**31 - 1) for offset in count()))
+        if self._plain_model is None:
+            model = self._clone_and_set()
+        else:
+            model = _copy_plain(self._plain_model)
+        _seed(model, _seeds_from(seed))
         return model
 
     def describe(self) -> str:
         return describe(unwrap_frozen(self.template))
 
 
-def _cloned(params: Params) -> Params:
-    return {k: v if isinstance(v, _PLAIN) else clone(v, safe=False) for k, v in params.items()}
+def _is_shared_by_clones(value: object) -> bool:
+    """Tell whether ``clone`` returns this very object, though it is not frozen."""
+    if isinstance(value, FrozenEstimator):
+        return False
+    method = getattr(type(value), "__sklearn_clone__", BaseEstimator.__sklearn_clone__)
+    return method is not BaseEstimator.__sklearn_clone__ and clone(value) is value
 
 
-def _clones_to_itself(value: object) -> bool:
-    way = getattr(type(value), "__sklearn_clone__", BaseEstimator.__sklearn_clone__)
-    return way is not BaseEstimator.__sklearn_clone__ and clone(value) is value
-
-
-def _has_shared_parts(model: object) -> bool:
-    """Tell whether ``clone`` leaves it holding an object that may learn. Frozen ones do not."""
-    return any(
-        _clones_to_itself(part) for part in parts_of(model) if not isinstance(part, FrozenEstimator)
-    )
-
-
-def _unshared(model: Model) -> Model:
+def _deep_copy(model: Model) -> Model:
     """Return a deep copy that keeps the frozen parts themselves."""
     frozen = {id(part): part for part in parts_of(model) if isinstance(part, FrozenEstimator)}
     try:
@@ -106,12 +101,27 @@ def _unshared(model: Model) -> Model:
 
 def _is_plain(value: object) -> bool:
     """Tell whether this holds only scikit-learn's own estimators, numbers and strings."""
-    if isinstance(value, list | tuple):
-        return type(value) in (list, tuple) and all(map(_is_plain, value))
-    if isinstance(value, BaseEstimator) and not isinstance(value, FrozenEstimator):
-        own = type(value).__module__.startswith("sklearn.")
-        return own and all(map(_is_plain, vars(value).values()))
-    return isinstance(value, _PLAIN)
+    if isinstance(value, SCALARS):
+        return True
+    if type(value) is list or type(value) is tuple:
+        return all(map(_is_plain, value))
+    if not isinstance(value, BaseEstimator) or isinstance(value, FrozenEstimator):
+        return False
+    is_built_in = type(value).__module__.startswith("sklearn.")
+    return is_built_in and all(map(_is_plain, vars(value).values()))
+
+
+def _copy_plain(value: Model) -> Model:
+    """Copy what `_is_plain` accepts, several times as fast as ``deepcopy``."""
+    if isinstance(value, SCALARS):
+        return value
+    kind: Any = type(value)
+    if isinstance(value, (list, tuple)):
+        return kind(map(_copy_plain, value))
+    model = kind.__new__(kind)
+    for name, item in vars(value).items():
+        vars(model)[name] = item if isinstance(item, SCALARS) else _copy_plain(item)
+    return model
 
 
 def _check_reach(model: Classifier, params: Params) -> None:
@@ -132,6 +142,12 @@ def _check_reach(model: Classifier, params: Params) -> None:
             owner = params[prefix] if prefix in params else owner.get_params(deep=True).get(part)
 
 
+def _seeds_from(seed: int) -> Iterator[int]:
+    """Yield a seed for each part of one member."""
+    for offset in count():
+        yield (seed + 1_000_003 * offset) % (2**31 - 1)
+
+
 def _lacks_seed(model: object, params: Params) -> bool:
     """Tell whether a model takes a random_state and has none. CatBoost lists only what is set."""
     if "random_state" in params:
@@ -142,23 +158,28 @@ def _lacks_seed(model: object, params: Params) -> bool:
 
 def _seed(value: object, seeds: Iterator[int]) -> None:
     """Seed each estimator and shuffling splitter, at any depth, whose random_state is None."""
-    if isinstance(value, _NO_SEED):
+    if isinstance(value, (*SCALARS, type, FrozenEstimator)):
         return
-    if isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        _seed(list(value.values()), seeds)
+    elif isinstance(value, (list, tuple)):
+        for item in value:
             _seed(item, seeds)
     elif isinstance(value, BaseEstimator):
-        # A fresh clone's attributes are its parameters, and far quicker to reach.
         if getattr(value, "random_state", 0) is None:
             value.random_state = next(seeds)
-        _seed([item for name, item in vars(value).items() if not name.startswith("_")], seeds)
+        # A fresh clone's attributes are its parameters, and far quicker to reach.
+        for name, item in vars(value).items():
+            if not isinstance(item, SCALARS) and not name.startswith("_"):
+                _seed(item, seeds)
     elif hasattr(value, "get_params"):
         params = value.get_params(deep=False)
         if hasattr(value, "set_params") and _lacks_seed(value, params):
             value.set_params(random_state=next(seeds))
         _seed(params, seeds)
     elif is_unseeded_splitter(value):
-        setattr(value, "random_state", next(seeds))  # noqa: B010
+        splitter: Any = value
+        splitter.random_state = next(seeds)
 
 
 def is_collection(estimator: object) -> bool:
@@ -167,15 +188,19 @@ def is_collection(estimator: object) -> bool:
     return isinstance(estimator, Iterable) and not single
 
 
-def peek_estimators(estimator: ClassifiersLike) -> list[Classifier]:
-    """List the user's estimators outside `fit`, where a generator must not be used up."""
-    return [] if isinstance(estimator, Iterator) else _listed(estimator)
-
-
 def _listed(estimator: ClassifiersLike) -> list[Classifier]:
     """List one estimator or several, stopping just past the limit."""
-    given: Any = estimator
-    return list(islice(given, validation.MAX_MEMBERS + 1)) if is_collection(given) else [given]
+    value: Any = estimator
+    if is_collection(value):
+        return list(islice(value, validation.MAX_MEMBERS + 1))
+    return [value]
+
+
+def peek_estimators(estimator: ClassifiersLike) -> list[Classifier]:
+    """List the user's estimators outside `fit`, where a generator must not be used up."""
+    if isinstance(estimator, Iterator):
+        return []
+    return _listed(estimator)
 
 
 def list_estimators(estimator: ClassifiersLike) -> list[Classifier]:
@@ -185,51 +210,46 @@ def list_estimators(estimator: ClassifiersLike) -> list[Classifier]:
         wanted = "a classifier, or a list of at least one (a generator can be used only once)"
         raise validation.invalid("estimator", estimator, wanted)
     check_pool_size(len(estimators), "or more candidates")
-    for each in estimators:
-        _check_estimator(each)
+    wanted = "a classifier such as SVC(), or a list of them (wrap a fitted one in FrozenEstimator)"
+    for model in estimators:
+        if isinstance(model, type) or not hasattr(model, "get_params"):
+            raise validation.invalid("estimator", model, wanted)
     return estimators
-
-
-def _check_estimator(estimator: object) -> None:
-    """Refuse what is not an estimator instance."""
-    if isinstance(estimator, type) or not hasattr(estimator, "get_params"):
-        raise validation.invalid(
-            "estimator",
-            estimator,
-            "a classifier such as SVC(), or a list of them (wrap a fitted one in FrozenEstimator)",
-        )
 
 
 def _other_kind(estimator: object) -> str | None:
     """Return the kind of an estimator that says it is no classifier."""
     tags = tags_of(estimator)
-    return None if tags is None or tags.estimator_type == "classifier" else tags.estimator_type
+    if tags is None or tags.estimator_type == "classifier":
+        return None
+    return tags.estimator_type
 
 
-def _check_kinds(candidates: list[Candidate], estimators: list[Classifier]) -> None:
-    """Refuse a regressor, unless it is a placeholder that the grid replaces everywhere."""
-    suspects = {i for i, each in enumerate(estimators) if _other_kind(each)}
-    for each in candidates if suspects else ():
-        if each.position in suspects and (kind := _other_kind(each.template)):
-            raise validation.invalid("estimator", each.template, f"a classifier, not a {kind}")
+def _check_kinds(candidates: list[Candidate]) -> None:
+    """Refuse a regressor that the grid does not replace."""
+    for candidate in candidates:
+        kind = _other_kind(candidate.template)
+        if kind:
+            raise validation.invalid("estimator", candidate.template, f"a classifier, not a {kind}")
 
 
 def check_pool_size(size: int, what: str = "candidates times splits") -> None:
     """Refuse more members than the limit."""
-    validation.check_limit(
-        what, size, validation.MAX_MEMBERS, "Use a smaller grid or fewer splits."
-    )
+    remedy = "Use a smaller grid or fewer splits."
+    validation.check_limit(what, size, validation.MAX_MEMBERS, remedy)
 
 
 def grid_points(param_grid: GridLike, seed: int) -> Iterable[Params]:
     """Return the points of a user's ``param_grid``, without listing them."""
+    if param_grid is None:
+        return ParameterGrid({})
     if isinstance(param_grid, ParameterSampler) and param_grid.random_state is None:
         return seeded_copy(param_grid, integer_seeds(seed, Stream.CANDIDATES, 1)[0])
     if isinstance(param_grid, ParameterGrid | ParameterSampler):
         return param_grid
     if isinstance(param_grid, Iterator):  # ParameterGrid would use it up in checking it.
         return ParameterGrid(list(islice(param_grid, validation.MAX_MEMBERS + 1)))
-    return ParameterGrid({} if param_grid is None else param_grid)
+    return ParameterGrid(param_grid)
 
 
 def expand(estimators: list[Classifier], points: Iterable[Params]) -> list[Candidate]:
@@ -243,35 +263,46 @@ def expand(estimators: list[Classifier], points: Iterable[Params]) -> list[Candi
             "param_grid must be None, or a grid with at least one point; got none. "
             "A generator can be used only once."
         )
-    if any(listed) and any(isinstance(each, FrozenEstimator) for each in estimators):
+    if any(listed) and any(isinstance(model, FrozenEstimator) for model in estimators):
         raise ValueError(
             "param_grid cannot change a FrozenEstimator, which is already fitted. "
             "Pass a list of frozen models with no grid, or an estimator that is not frozen."
         )
-    # A misspelt name fails here, and not once for each member.
-    first_of_each_kind = {frozenset(point): point for point in reversed(listed)}
-    for each in estimators:
-        for point in first_of_each_kind.values():
-            _ = Candidate(each, point).template
-    candidates = [Candidate(each, p, i) for i, each in enumerate(estimators) for p in listed]
-    _check_kinds(candidates, estimators)
+    first_with_names: dict[frozenset[str], int] = {}
+    for index, point in enumerate(listed):
+        first_with_names.setdefault(frozenset(point), index)
+    candidates = []
+    for position, estimator in enumerate(estimators):
+        configured = [Candidate(estimator, point, position) for point in listed]
+        for index in first_with_names.values():
+            _ = configured[index].template  # A misspelt name fails here, and not in each member.
+        if _other_kind(estimator):
+            _check_kinds(configured)
+        candidates += configured
     return candidates
 
 
+def _given_values(candidates: list[Candidate]) -> list[object]:
+    """List the user's estimators and grid values, each object once."""
+    values = {}
+    for candidate in candidates:
+        for value in (candidate.estimator, *candidate.params.values()):
+            values[id(value)] = value
+    return list(values.values())
+
+
 def given_parts(candidates: list[Candidate]) -> Iterator[object]:
-    """Yield all that the user's estimators and grid values hold, each of those once."""
-    given = {id(v): v for each in candidates for v in (each.estimator, *each.params.values())}
-    return parts_of(list(given.values()))
+    """Yield all that the user's estimators and grid values hold."""
+    return parts_of(_given_values(candidates))
 
 
 def frozen_classifiers(candidates: list[Candidate]) -> list[FrozenEstimator]:
     """Return the frozen classifiers among the candidates, their last steps and the grid."""
-    found = {}
-    for candidate in candidates:
-        for value in (candidate.estimator, *candidate.params.values()):
-            if isinstance(step := final_step(value), FrozenEstimator):
-                found[id(step)] = step
-    for step in found.values():
+    classifiers = {}
+    for value in _given_values(candidates):
+        step = final_step(value)
+        if not isinstance(step, FrozenEstimator):
+            continue
         try:
             if tags_of(step) is not None:
                 check_is_fitted(step)
@@ -280,5 +311,6 @@ def frozen_classifiers(candidates: list[Candidate]) -> list[FrozenEstimator]:
                 f"{step!r} is not fitted. Fit it on other rows before freezing it, or pass it "
                 "without FrozenEstimator."
             ) from None
-    classifiers = (step for step in found.values() if hasattr(step, "predict"))
-    return [step for step in classifiers if getattr(step, "classes_", None) is not None]
+        if hasattr(step, "predict") and getattr(step, "classes_", None) is not None:
+            classifiers[id(step)] = step
+    return list(classifiers.values())

@@ -1,23 +1,37 @@
-"""The one routine that fits a model on some rows and evaluates it on others."""
+"""Run jobs, each of which fits one model and evaluates it, here or on joblib's workers."""
 
+import mmap
+import os
 import pickle
 import reprlib
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from itertools import islice
+from typing import Any, Self, TypeAlias, TypeVar
 
+import joblib
 import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.utils.parallel import Parallel, delayed
 
+from .. import _validation as validation
 from .._data.dataset import Dataset, take_params
 from .._data.tables import take, take_columns, width
 from .._metrics.counts import Counts
-from .._typing import Classifier, Rows
-from .._validation import extend_message
+from .._typing import Classifier, Params, Rows, Table
 from .candidates import Candidate
 from .predictions import Misuse, predict_batches
 from .wrappers import is_pairwise, splits_by_group, steps_by_prefix, unwrap_frozen, without_autolog
+
+Key = TypeVar("Key")
+Result = TypeVar("Result")
+
+_MAX_SUSPECTS = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,15 +49,16 @@ def evaluate_lead(
     model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None
 ) -> Evaluation:
     """Count the metric that members are tuned and drawn by."""
-    seen = predict_batches(model, data, rows, columns)
-    return Evaluation(data.metrics.count(seen, lead_only=True))
+    predictions = predict_batches(model, data, rows, columns)
+    return Evaluation(data.metrics.count(predictions, lead_only=True))
 
 
 def evaluate_all(
     model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None
 ) -> Evaluation:
     """Count every metric that the member's certificate would claim."""
-    return Evaluation(data.metrics.count(predict_batches(model, data, rows, columns)))
+    predictions = predict_batches(model, data, rows, columns)
+    return Evaluation(data.metrics.count(predictions))
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,21 +119,31 @@ class Fitted:
 Outcome: TypeAlias = Fitted | Failure
 
 
+def _groups_for_splitters(model: Classifier, groups: Table) -> Params:
+    """Return the fit parameters that pass the groups to each step that splits by them."""
+    params = {}
+    for prefix, step in steps_by_prefix(model).items():
+        if splits_by_group(step) and unwrap_frozen(step) is step:
+            params[f"{prefix}groups"] = groups
+    return params
+
+
 def fit_job(job: Job, data: Dataset) -> tuple[Classifier, Rows | None]:
     """Return the fitted model, and the columns that it reads if X is a precomputed kernel."""
     model = job.candidate.build(job.seed)
     if job.candidate.frozen or job.train is None:
         return model, None
-    X, columns = take(data.X, job.train), None
+    X = take(data.X, job.train)
+    columns = None
     if width(X) == data.n_rows and is_pairwise(model):
-        X, columns = take_columns(X, job.train), job.train
+        columns = job.train
+        X = take_columns(X, columns)
     params = data.params[job.candidate.position]
     if data.inner_groups is not None:
-        steps = steps_by_prefix(model).items()
-        needy = (at for at, step in steps if splits_by_group(step) and unwrap_frozen(step) is step)
-        params = {**{f"{prefix}groups": data.inner_groups for prefix in needy}, **params}
+        params = {**_groups_for_splitters(model, data.inner_groups), **params}
+    params = take_params(params, job.train, data.n_rows)
     with without_autolog():  # A worker process may have autolog on too.
-        model.fit(X, data.targets(job.train), **take_params(params, job.train, data.n_rows))
+        model.fit(X, data.targets(job.train), **params)
     return model, columns
 
 
@@ -132,7 +157,7 @@ def _name_the_member(error: Exception, job: Job, data: Dataset) -> None:
                 f" Its training rows are missing the class {reprlib.repr(missing)[1:-1]}; if it "
                 "needs every class, hold out fewer rows or merge the rare classes."
             )
-    extend_message(error, context)
+    validation.extend_message(error, context)
 
 
 def _fail(
@@ -168,7 +193,173 @@ def run_job(job: Job, data: Dataset) -> list[Outcome]:
         except Exception as error:
             outcomes.append(_fail(error, job, data, fit_time, was_fitted=True))
             continue
-        keep = job.keep_model and not job.candidate.frozen and not outcomes
-        fitted = Fitted(evaluation, fit_time, time.perf_counter() - start)
-        outcomes.append(replace(fitted, model=model, columns=columns) if keep else fitted)
+        score_time = time.perf_counter() - start
+        if job.keep_model and not job.candidate.frozen and not outcomes:
+            outcomes.append(Fitted(evaluation, fit_time, score_time, model, columns))
+        else:
+            outcomes.append(Fitted(evaluation, fit_time, score_time))
     return outcomes
+
+
+def _reopens_faithfully(array: NDArray[np.generic]) -> bool:
+    """Tell whether a worker would see this array's numbers.
+
+    joblib sends a view of a memory map as a place in its file. That loses changes that were never
+    written there, and misreads a view whose order is not the file's.
+    """
+    root: Any = array
+    while not isinstance(getattr(root, "base", None), mmap.mmap | None):
+        root = root.base
+    if not isinstance(root, np.memmap):
+        return True
+    in_order = array.flags.c_contiguous and root.flags.c_contiguous
+    has_file = root.filename is not None and os.path.exists(root.filename)
+    return in_order and has_file and root.mode != "c"
+
+
+def _sendable(X: Table) -> Table | None:
+    """Return an array or a sparse matrix that joblib sends faithfully, or None for other tables."""
+    if isinstance(X, np.ndarray) and not X.dtype.hasobject:
+        return X if _reopens_faithfully(X) else np.array(X)
+    if not issparse(X):
+        return None
+    matrix: Any = X
+    arrays = matrix.data, matrix.indices, matrix.indptr
+    if all(map(_reopens_faithfully, arrays)):
+        return X
+    return type(matrix)(tuple(map(np.array, arrays)), shape=matrix.shape)
+
+
+def _pack(data: Dataset) -> tuple[Table | None, NDArray[np.uint8]]:
+    """Return a plain X, and all the rest as one array of bytes.
+
+    joblib sends a large array once, but would copy a list or a frame of strings into every task.
+    Nor can a memory map among the bytes be misread.
+    """
+    X = _sendable(data.X)
+    rest = replace(data, subgroups=None)
+    if X is not None:
+        rest = replace(rest, X=())
+    wrapped = joblib.wrap_non_picklable_objects(rest, keep_wrapper=False)
+    return X, np.frombuffer(pickle.dumps(wrapped), dtype=np.uint8)
+
+
+def _run_in_worker(
+    function: Callable[[Job, Dataset], Result],
+    ticket: int,
+    job: Job,
+    X: Table | None,
+    packed: NDArray[np.uint8],
+) -> tuple[int, Result]:
+    data = pickle.loads(packed.data)
+    if X is not None:
+        data = replace(data, X=X)
+    return ticket, function(job, data)
+
+
+def _name_the_suspects(error: Exception, jobs: list[Job]) -> None:
+    """Say which jobs were unfinished when a worker died, the oldest first."""
+    lines = ["A worker died, as from a crash or a lack of memory, with these in flight:"]
+    for job in jobs[:_MAX_SUSPECTS]:
+        lines.append(f"  {job}")
+    if len(jobs) > _MAX_SUSPECTS:
+        lines.append(f"  and {len(jobs) - _MAX_SUSPECTS:,} more")
+    lines.append("Fit them on their own to find the cause, or lower n_jobs to leave more memory.")
+    validation.extend_message(error, "\n".join(lines))
+
+
+class Workers:
+    """Maps a function of a job and the data over jobs, and shows the progress on any `bar`."""
+
+    def __init__(self, data: Dataset, count: int, parallel: Parallel | None) -> None:
+        self.count = count
+        self.bar: Any = None
+        self._data = data
+        self._parallel = parallel
+        if parallel is not None:
+            self._packed = _pack(data)
+
+    def expect(self, n_more: int) -> None:
+        """Correct the number of jobs that was announced."""
+        if self.bar is not None:
+            self.bar.total += n_more
+
+    def map(
+        self, function: Callable[[Job, Dataset], Result], jobs: Iterable[tuple[Key, Job]]
+    ) -> Iterator[tuple[Key, Result]]:
+        """Yield each job's key and result, in any order."""
+        results: Iterator[tuple[Key, Result]]
+        if self._parallel is None:
+            results = ((key, function(job, self._data)) for key, job in jobs)
+        else:
+            results = self._map_in_parallel(self._parallel, function, jobs)
+        for result in results:
+            if self.bar is not None:
+                self.bar.update()
+            yield result
+            del result  # It may hold a model.
+
+    def _map_in_parallel(
+        self,
+        parallel: Parallel,
+        function: Callable[[Job, Dataset], Result],
+        jobs: Iterable[tuple[Key, Job]],
+    ) -> Iterator[tuple[Key, Result]]:
+        in_flight: dict[int, tuple[Key, Job]] = {}
+
+        def calls() -> Iterator[object]:
+            for ticket, (key, job) in enumerate(jobs):
+                in_flight[ticket] = key, job
+                yield delayed(_run_in_worker)(function, ticket, job, *self._packed)
+
+        try:
+            for ticket, result in self._stream(parallel, calls()):
+                key, _ = in_flight.pop(ticket)
+                yield key, result
+        except BrokenExecutor as error:
+            _name_the_suspects(error, [job for _, job in list(in_flight.values())])
+            raise
+
+    def _stream(self, parallel: Parallel, calls: Iterator[object]) -> Iterator[tuple[int, Any]]:
+        """Yield the results as they come or, on a backend that cannot do so, in waves."""
+        if parallel.return_as != "list":
+            yield from parallel(calls)
+            return
+        for first in calls:
+            yield from parallel([first, *islice(calls, 8 * self.count - 1)])
+
+
+def check_options(n_jobs: object, verbose: object) -> None:
+    """Check ``n_jobs`` and ``verbose`` before any work is done."""
+    if n_jobs is not None and not (validation.is_integer(n_jobs) and n_jobs != 0):
+        raise validation.invalid("n_jobs", n_jobs, "None, a number of workers, or -1 for all cores")
+    if not isinstance(verbose, bool | np.bool_):
+        validation.check_integer("verbose", verbose, 0)
+
+
+def _parallel(n_jobs: int | None) -> Parallel:
+    try:
+        return Parallel(n_jobs, return_as="generator_unordered")
+    except ValueError:  # The backend cannot stream its results.
+        return Parallel(n_jobs)
+
+
+@contextmanager
+def start_workers(
+    data: Dataset, n_jobs: int | None, verbose: int, n_steps: int
+) -> Iterator[Workers]:
+    """Provide workers, and a progress bar if `verbose`, for as many maps as one fit needs."""
+    count = joblib.effective_n_jobs(n_jobs)
+    with without_autolog(), ExitStack() as stack:
+        parallel = None
+        if count > 1:
+            parallel = stack.enter_context(_parallel(n_jobs))
+        workers = Workers(data, count, parallel)
+        if verbose:
+            from tqdm.auto import tqdm
+
+            bar = tqdm(total=n_steps, desc="Fitting the pool", unit="fit")
+            workers.bar = stack.enter_context(bar)
+        yield workers
+        if verbose:
+            bar.total = bar.n  # A search that meets failures may need more or fewer fits.

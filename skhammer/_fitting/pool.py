@@ -1,7 +1,9 @@
-"""The one builder of pools, which runs the inner folds and fits each member, and its tables."""
+"""Fit a pool's members, keep the models that may be drawn, and tabulate the results."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import heapq
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import ClassVar, NamedTuple, Self
 
@@ -12,7 +14,10 @@ from sklearn.exceptions import FitFailedWarning
 from .. import _validation as validation
 from .._certificate.pool import ScoredPool
 from .._certificate.record import CertificateRecord, bounds_if_drawn
+from .._certificate.selection import DrawRule
 from .._data.dataset import Dataset
+from .._stats.posteriors import share_among_lowest
+from .._stats.size_priors import FractionPrior
 from .._typing import Bools, Classifier, Columns, Floats, Rows
 from .candidates import Candidate
 from .jobs import (
@@ -22,14 +27,99 @@ from .jobs import (
     Fitted,
     Job,
     Outcome,
+    Workers,
     evaluate_all,
     fit_job,
     run_job,
+    start_workers,
 )
-from .models import Models
-from .parallel import Workers, start_workers
 from .schedules import Fold, Member, Schedule
 from .wrappers import unwrap_frozen
+
+TOP_FRACTION = 0.2
+
+
+class Models:
+    """Keeps every model in memory."""
+
+    def __init__(self) -> None:
+        self._outcomes: dict[int, Outcome] = {}
+
+    def add(self, member: Member, outcome: Outcome) -> None:
+        self._outcomes[member.number] = outcome
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [self._outcomes[member] for member in sorted(self._outcomes)]
+
+    def get(self, member: int) -> Classifier | None:
+        """Return a member's model, or None if it failed, is frozen or was let go."""
+        outcome = self._outcomes[member]
+        if isinstance(outcome, Failure):
+            return None
+        return outcome.model
+
+
+class TopModels(Models):
+    """Keeps a model only while it is among the best `fraction`.
+
+    Lower keys are better, and members with equal keys share a place. What is left at the end does
+    not depend on the order in which they came.
+    """
+
+    def __init__(
+        self,
+        n_members: int,
+        key: Callable[[Evaluation], float],
+        fraction: float = TOP_FRACTION,
+        *,
+        shares_ties: bool = True,  # adapter
+    ) -> None:
+        super().__init__()
+        self.size_prior = FractionPrior(max(fraction, 1 / n_members))
+        self.size = math.ceil(self.size_prior.fraction * n_members * (1 - 1e-15))
+        self._key = key
+        self._members_by_merit: dict[float, list[int]] = {}
+        self._merits: list[float] = []  # A heap, with the worst first.
+        self._n_kept = 0
+
+    def add(self, member: Member, outcome: Outcome) -> None:
+        """Add a member, and let go of the models that can no longer be drawn."""
+        super().add(member, outcome)
+        if isinstance(outcome, Failure):
+            return
+        merit = -self._key(outcome.evaluation)
+        if merit not in self._members_by_merit:
+            heapq.heappush(self._merits, merit)
+        self._members_by_merit.setdefault(merit, []).append(member.number)
+        self._n_kept += 1
+        worst = self._members_by_merit[self._merits[0]]
+        if self._n_kept - len(worst) < self.size:
+            return
+        del self._members_by_merit[heapq.heappop(self._merits)]
+        self._n_kept -= len(worst)
+        for number in worst:
+            beaten = self._outcomes[number]
+            assert isinstance(beaten, Fitted)
+            self._outcomes[number] = replace(beaten, model=None, columns=None)
+
+    def shared_rule(self, delta: float) -> DrawRule:
+        """Return the draw among those that are left at the end, where ties share their mass."""
+        keys = np.full(len(self._outcomes), math.inf)
+        for number, outcome in enumerate(self.outcomes):
+            if isinstance(outcome, Fitted):
+                keys[number] = self._key(outcome.evaluation)
+        prior = np.full(keys.size, 1 / keys.size)
+        weights = share_among_lowest(keys, prior, self.size_prior.fraction)
+        return DrawRule(delta, self.size_prior, lambda risks: weights, None)
+
+
+class TuningProblems(NamedTuple):
+    """What went wrong in a tuning, beyond fits that failed."""
+
+    by_scorer: bool = False  # Whether it is the user's scorer that fails on a fitted model.
+    n_unscored: int = 0  # Scores that are NaN.
+    n_untuned: int = 0  # Members for which no candidate got a score.
 
 
 @dataclass
@@ -65,16 +155,8 @@ class Tuner:
     def finish(self, member: int, outcomes: list[Outcome], *, tuned: bool) -> None:
         """Take note of a member's own results."""
 
-    def problems(self) -> "TuningProblems":
+    def problems(self) -> TuningProblems:
         return TuningProblems()
-
-
-class TuningProblems(NamedTuple):
-    """What went wrong in a tuning, beyond fits that failed."""
-
-    by_scorer: bool = False  # Whether it is the user's scorer that fails on a fitted model.
-    n_unscored: int = 0  # Scores that are NaN.
-    n_untuned: int = 0  # Members for which no candidate got a score.
 
 
 class Pool:
@@ -83,14 +165,19 @@ class Pool:
     def __init__(
         self, candidates: list[Candidate], schedule: Schedule, tuner: Tuner, models: Models
     ) -> None:
-        self.candidates, self.prior, self.splits = candidates, schedule.prior, schedule.splits
-        self.candidate_of, self.split_of = np.zeros((2, self.prior.size), dtype=np.int64)
+        self.candidates = candidates
+        self.prior = schedule.prior
+        self.splits = schedule.splits
+        self.candidate_of = np.zeros(self.prior.size, dtype=np.int64)
+        self.split_of = np.zeros(self.prior.size, dtype=np.int64)
         self.outcomes: list[Outcome] = []
-        self._schedule, self._tuner, self._models = schedule, tuner, models
-        self._other_failures: dict[
-            tuple[int, ...], Failure
-        ] = {}  # In an order that no worker changes.
-        self._seeds, self._n_inner_fits = [0] * self.prior.size, 0
+        self._schedule = schedule
+        self._tuner = tuner
+        self._models = models
+        self._seeds = [0] * self.prior.size
+        self._n_inner_fits = 0
+        # Of inner fits and of scorers. The keys give them an order that no worker changes.
+        self._other_failures: dict[tuple[int, ...], Failure] = {}
 
     def fit(self, data: Dataset, n_jobs: int | None, verbose: int) -> Self:
         """Carry out the schedule."""
@@ -107,24 +194,31 @@ class Pool:
         return self
 
     def _run_round(self, number: int, folds: list[Fold], workers: Workers) -> None:
+        """Fit the candidates that each fold's members ask for, and tell the tuner the results."""
         tuner = self._tuner
-        entrants, evaluate = [tuner.entrants(fold) for fold in folds], tuner.inner_evaluator()
+        entrants = [tuner.entrants(fold) for fold in folds]
+        evaluate = tuner.inner_evaluator()
 
         def jobs() -> Iterator[tuple[tuple[int, int], Job]]:
             for at, fold in enumerate(folds):
-                train, tests = fold.rows()
+                train, test_rows = fold.rows()
                 for index, places in entrants[at].items():
-                    name = f"the inner search of member {fold.members[places[0]]}"
-                    own = [(tests[place], evaluate) for place in places]
                     job = Job(
-                        name, self.candidates[index], fold.seed, train, own, False, tuner.raises
+                        name=f"the inner search of member {fold.members[places[0]]}",
+                        candidate=self.candidates[index],
+                        seed=fold.seed,
+                        train=train,
+                        tests=[(test_rows[place], evaluate) for place in places],
+                        keep_model=False,
+                        raise_errors=tuner.raises,
                     )
                     yield (at, index), job
 
         n_fits = sum(map(len, entrants))
         self._n_inner_fits += n_fits
-        workers.expect(n_fits - tuner.count_fits([0] * number + [len(folds)]))
-        for (at, index), outcomes in workers.map(run_job, jobs(), n_fits):
+        n_announced = tuner.count_fits([0] * number + [len(folds)])
+        workers.expect(n_fits - n_announced)
+        for (at, index), outcomes in workers.map(run_job, jobs()):
             members = [folds[at].members[place] for place in entrants[at][index]]
             for member, outcome in zip(members, outcomes, strict=True):
                 tuner.record(member, at, index, outcome)
@@ -133,15 +227,23 @@ class Pool:
         tuner.close_round({member for fold in folds for member in fold.members})
 
     def _fit_members(self, members: Iterable[Member], workers: Workers, *, tuned: bool) -> None:
+        """Fit each member on its training rows, and evaluate it on its held-out rows."""
+
         def jobs() -> Iterator[tuple[Member, Job]]:
             for member in members:
                 index, evaluators = self._tuner.choose(member, tuned=tuned)
                 self._seeds[member.number] = member.seed
-                self.candidate_of[member.number], self.split_of[member.number] = index, member.split
-                name = f"member {member.number}"
-                tests = [(member.test, each) for each in evaluators]
-                candidate, raises = self.candidates[index], self._tuner.raises
-                yield member, Job(name, candidate, member.seed, member.train, tests, True, raises)
+                self.candidate_of[member.number] = index
+                self.split_of[member.number] = member.split
+                job = Job(
+                    name=f"member {member.number}",
+                    candidate=self.candidates[index],
+                    seed=member.seed,
+                    train=member.train,
+                    tests=[(member.test, evaluate) for evaluate in evaluators],
+                    raise_errors=self._tuner.raises,
+                )
+                yield member, job
 
         for member, outcomes in workers.map(run_job, jobs()):
             self._models.add(member, outcomes[0])
@@ -155,40 +257,58 @@ class Pool:
 
     def refit(self, member: int, data: Dataset, train: Rows) -> tuple[Classifier, Rows | None]:
         """Fit a new model with a member's candidate and seed, but on other rows."""
-        return fit_job(Job("a refit", self.candidate(member), self._seeds[member], train, ()), data)
+        job = Job("a refit", self.candidate(member), self._seeds[member], train, ())
+        return fit_job(job, data)
 
     def evaluations(self) -> list[Evaluation | None]:
         """Return each member's evaluation, or None where it failed."""
-        return [None if isinstance(each, Failure) else each.evaluation for each in self.outcomes]
+        evaluations: list[Evaluation | None] = []
+        for outcome in self.outcomes:
+            evaluations.append(outcome.evaluation if isinstance(outcome, Fitted) else None)
+        return evaluations
 
     def model(self, member: int) -> Classifier | None:
         """Return a member's fitted model, or None if it failed or was let go."""
         if isinstance(self.outcomes[member], Failure):
             return None
         candidate = self.candidate(member)
-        return candidate.estimator if candidate.frozen else self._models.get(member)
+        if candidate.frozen:
+            return candidate.estimator
+        return self._models.get(member)
 
     def masks(self, member: int) -> tuple[Bools, Bools] | None:
         """Return masks of a member's training and held-out rows, or None if it has no split."""
         split = self.split_of[member]
-        return None if self.splits is None or split < 0 else self.splits.masks(split)
+        if self.splits is None or split < 0:
+            return None
+        return self.splits.masks(split)
 
     def report_failures(self, fewest: int = 1) -> None:
         """Warn once, or raise the first member's own error if too few are left to draw among."""
-        failed = [isinstance(outcome, Failure) for outcome in self.outcomes]
-        by_scorer, n_unscored, n_untuned = self._tuner.problems()
-        others = [self._other_failures[key] for key in sorted(self._other_failures)]
-        of_scorer = [each for each in others if by_scorer and each.was_fitted]
-        failures = [each for each in self.outcomes if isinstance(each, Failure)]
-        failures += [each for each in others if not (by_scorer and each.was_fitted)]
-        if (n_left := int((~(failed | (self.prior == 0))).sum())) < fewest:
+        problems = self._tuner.problems()
+        failures = []
+        n_left = 0
+        for outcome, mass in zip(self.outcomes, self.prior, strict=True):
+            if isinstance(outcome, Failure):
+                failures.append(outcome)
+            elif mass > 0:
+                n_left += 1
+        of_scorer = []
+        for _, failure in sorted(self._other_failures.items()):
+            if problems.by_scorer and failure.was_fitted:
+                of_scorer.append(failure)
+            else:
+                failures.append(failure)
+        if n_left < fewest:
             which = f"All but {n_left} of the members" if n_left else "Every member"
             where = RuntimeError(f"{which} failed. The first did so at:\n{failures[0].frames}")
             raise failures[0].error from where
-        untuned = (
-            f"{n_untuned} of the {len(self.outcomes)} members had no score to tune by, and "
-            "took the first candidate. "
-        ) * bool(n_untuned)
+        untuned = ""
+        if problems.n_untuned:
+            untuned = (
+                f"{problems.n_untuned} of the {len(self.outcomes)} members had no score to tune "
+                "by, and took the first candidate. "
+            )
         if failures:
             validation.warn(
                 f"{len(failures)} of {len(self.outcomes) + self._n_inner_fits} fits failed, and "
@@ -202,42 +322,57 @@ class Pool:
                 f"error_score. {untuned}The bound still holds. The first error was:\n"
                 f"{of_scorer[0]}"
             )
-        elif n_unscored:
+        elif problems.n_unscored:
             validation.warn(
-                f"{n_unscored} of the test scores are non-finite, perhaps because the rows "
-                f"lack a class. {untuned}The bound still holds."
+                f"{problems.n_unscored} of the test scores are non-finite, perhaps because the "
+                f"rows lack a class. {untuned}The bound still holds."
             )
+
+
+def _parameter_column(values: dict[int, object], size: int) -> np.ma.MaskedArray:
+    """Spread one parameter as ``cv_results_`` does, masked at the positions that have no value."""
+    if all(isinstance(value, int | float | np.number) for value in values.values()):
+        numbers = np.array(list(values.values()))
+        column = np.zeros(size, numbers.dtype)
+    else:
+        column = np.empty(size, object)
+    missing = np.ones(size, dtype=bool)
+    for position, value in values.items():
+        column[position] = value
+        missing[position] = False
+    return np.ma.MaskedArray(column, missing)
 
 
 def _candidate_columns(candidates: list[Candidate]) -> Columns:
-    """Spread the parameters as ``cv_results_`` does, masked where a candidate lacks one."""
-    columns: Columns = {}
+    """Describe the candidates, with a row for each."""
+    names = []
+    params = []
+    values: dict[str, dict[int, object]] = {}
     for row, candidate in enumerate(candidates):
+        names.append(type(unwrap_frozen(candidate.estimator)).__name__)
+        params.append(dict(candidate.params))
         for name, value in candidate.params.items():
-            if name not in columns:
-                columns[name] = np.ma.MaskedArray(np.empty(len(candidates), object), mask=True)
-            columns[name][row] = value
-    for name, column in columns.items():
-        present = column.compressed()
-        if all(isinstance(value, int | float | np.number) for value in present):
-            columns[name] = np.ma.MaskedArray(
-                np.array(column.filled(present[0]).tolist()), column.mask
-            )
-    spread = {f"param_{name}": column for name, column in columns.items()}
-    return {
-        "estimator": [type(unwrap_frozen(each.estimator)).__name__ for each in candidates],
-        **spread,
-        "params": [dict(candidate.params) for candidate in candidates],
-    }
+            values.setdefault(name, {})[row] = value
+    columns: Columns = {"estimator": names}
+    for name, by_row in values.items():
+        columns[f"param_{name}"] = _parameter_column(by_row, len(candidates))
+    columns["params"] = params
+    return columns
 
 
 def pool_results(pool: Pool, scored: ScoredPool, certificate: CertificateRecord) -> Columns:
     """Return ``pool_results_``, with a row per member."""
-    candidates = [pool.candidates[index] for index in pool.candidate_of]
+    score_times = np.zeros(len(pool.outcomes))
+    errors = [""] * len(pool.outcomes)
+    for member, outcome in enumerate(pool.outcomes):
+        if isinstance(outcome, Failure):
+            errors[member] = str(outcome)
+        else:
+            score_times[member] = outcome.score_time
     return {
         "candidate": pool.candidate_of,
         "split": pool.split_of,
-        **_candidate_columns(candidates),
+        **_candidate_columns([pool.candidates[index] for index in pool.candidate_of]),
         "n_samples": certificate.member_samples.copy(),
         "empirical_risk": certificate.member_risks.copy(),
         "prior": certificate.prior.copy(),
@@ -245,10 +380,8 @@ def pool_results(pool: Pool, scored: ScoredPool, certificate: CertificateRecord)
         "bound_if_drawn": bounds_if_drawn(certificate, scored),
         "drawn": np.arange(certificate.n_members) == certificate.member,
         "fit_time": np.array([outcome.fit_time for outcome in pool.outcomes]),
-        "score_time": np.array(
-            [0.0 if isinstance(o, Failure) else o.score_time for o in pool.outcomes]
-        ),
-        "error": [str(each) if isinstance(each, Failure) else "" for each in pool.outcomes],
+        "score_time": score_times,
+        "error": errors,
     }
 
 
@@ -260,14 +393,14 @@ def cv_results(pool: Pool, first_rounds: Floats, *, skip_failures: bool) -> Colu
     """
     scores = first_rounds[0]
     results = _candidate_columns(pool.candidates)
-    results.update({f"split{i}_test_score": row.copy() for i, row in enumerate(scores)})
+    for split, row in enumerate(scores):
+        results[f"split{split}_test_score"] = row.copy()
     names = "test_score", "fit_time", "score_time"
-    scored = ~np.isnan(scores).all(axis=1) | np.isnan(scores).all()
+    unscored = np.isnan(scores)
+    useful_splits = ~unscored.all(axis=1) | unscored.all()
     with np.errstate(invalid="ignore"):
         for name, table in zip(names, first_rounds, strict=True):
-            counted = (
-                np.ma.masked_where(np.isnan(scores), table) if skip_failures else table[scored]
-            )
+            counted = np.ma.masked_where(unscored, table) if skip_failures else table[useful_splits]
             results[f"mean_{name}"] = np.ma.filled(counted.mean(axis=0), np.nan)
             results[f"std_{name}"] = np.ma.filled(counted.std(axis=0), np.nan)
     worst_last = np.nan_to_num(-results["mean_test_score"], nan=np.inf)

@@ -12,10 +12,10 @@ from sklearn.compose import ColumnTransformer
 
 from .._data.dataset import Dataset
 from .._data.labels import encode
-from .._data.tables import count_rows, take, take_columns, width
+from .._data.tables import count_rows, take, take_columns
 from .._metrics.base import SCORES, CannotCount, Input, Metric
 from .._metrics.counts import Predictions
-from .._typing import Bools, Classifier, Floats, Labels, Predictor, Rows, Table
+from .._typing import Bools, Classifier, Codes, Floats, Labels, Predictor, Rows, Table
 from .wrappers import layers, through_steps
 
 SCORE_METHODS = ("predict_proba", "decision_function")
@@ -37,16 +37,21 @@ def batches(X: Table, rows: Rows | None) -> Iterator[Rows]:
     """Cut the rows, or all rows, so that each copy of X and every temporary stays small."""
     cells = math.prod(X.shape[1:]) if isinstance(X, np.ndarray) else 1
     step = min(max(2**21 // max(cells, 1), 1024), 2**16)
-    n_rows = count_rows(X) if rows is None else rows.size
+    if rows is not None:
+        for start in range(0, rows.size, step):
+            yield rows[start : start + step]
+        return
+    n_rows = count_rows(X)
     for start in range(0, n_rows, step):
-        stop = min(start + step, n_rows)
-        yield np.arange(start, stop) if rows is None else rows[start:stop]
+        yield np.arange(start, min(start + step, n_rows))
 
 
 def member_input(X: Table, rows: Rows, columns: Rows | None) -> Table:
     """Cut X for a member. `columns` are its training rows, if X is a precomputed kernel."""
     part = take(X, rows)
-    return part if columns is None else take_columns(part, columns)
+    if columns is None:
+        return part
+    return take_columns(part, columns)
 
 
 def _one_per_row(output: ArrayLike, n_rows: int) -> Labels:
@@ -63,14 +68,18 @@ def call_in_batches(
     method: Callable[[Table], ArrayLike], X: Table, rows: Rows, columns: Rows | None = None
 ) -> Labels:
     """Return what a method such as ``predict`` gives for each of these rows, whatever that is."""
-    parts = (_one_per_row(method(member_input(X, at, columns)), at.size) for at in batches(X, rows))
-    return np.concatenate(list(parts))
+    parts = []
+    for batch in batches(X, rows):
+        output = method(member_input(X, batch, columns))
+        parts.append(_one_per_row(output, batch.size))
+    return np.concatenate(parts)
 
 
 def check_has_scores(model: object, metrics: Iterable[Metric]) -> None:
     """Refuse a metric that needs scores of a kind that this model does not give."""
     for metric in metrics:
-        for methods in (RESPONSES[name] for name in metric.needs & SCORES):
+        for name in metric.needs & SCORES:
+            methods = RESPONSES[name]
             if not any(hasattr(model, method) for method in methods):
                 raise ValueError(
                     f"metrics asks for {metric.name!r}, which needs {' or '.join(methods)}, and "
@@ -86,21 +95,30 @@ def read_scores(
     return response.of_rows(model, data.X, data.classes, rows, columns)
 
 
+def _encode_predictions(predicted: Labels, data: Dataset, rows: Rows) -> Codes:
+    """Return each predicted label's position among the classes. Only wrong ones are looked up."""
+    codes = data.codes.take(rows)
+    labels = data.classes.take(codes)
+    if (predicted.dtype.kind in "biuf") != (labels.dtype.kind in "biuf"):
+        predicted = predicted.astype(object)
+        labels = labels.astype(object)
+    (wrong,) = (predicted != labels).nonzero()
+    codes[wrong] = encode(predicted[wrong], data.classes)
+    return codes
+
+
 def predict_batches(
     model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None = None
 ) -> Iterator[Predictions]:
     """Yield the predicted classes of the rows, or of all rows for None, and the lead's scores."""
     for batch in batches(data.X, rows):
-        predicted = _one_per_row(model.predict(member_input(data.X, batch, columns)), batch.size)
-        codes = data.codes.take(batch)
-        labels = data.classes.take(codes)
-        if (predicted.dtype.kind in "biuf") != (labels.dtype.kind in "biuf"):
-            predicted, labels = predicted.astype(object), labels.astype(object)
-        wrong = np.flatnonzero(predicted != labels)
-        codes[wrong] = encode(predicted[wrong], data.classes)
-        needs = data.metrics.lead.needs & SCORES
-        scores: dict[str, Any] = {x: read_scores(model, x, data, batch, columns) for x in needs}
-        yield replace(data.predictions(batch, codes), **scores)
+        output = model.predict(member_input(data.X, batch, columns))
+        codes = _encode_predictions(_one_per_row(output, batch.size), data, batch)
+        predictions = data.predictions(batch, codes)
+        for name in data.metrics.lead.needs & SCORES:
+            scores: dict[str, Any] = {name: read_scores(model, name, data, batch, columns)}
+            predictions = replace(predictions, **scores)
+        yield predictions
 
 
 def predict_rows(
@@ -113,7 +131,7 @@ def predict_rows(
 def threshold_outcomes(
     model: Predictor | None,
     X: Table,
-    seen: Predictions,
+    predictions: Predictions,
     positive: int | None,
     columns: Rows | None = None,
 ) -> tuple[Bools, Bools]:
@@ -122,15 +140,16 @@ def threshold_outcomes(
     With no positive class, the model is one that abstains.
     """
     if positive is not None:
-        return seen.predicted == positive, seen.truth == positive
+        return predictions.predicted == positive, predictions.truth == positive
     # No Pipeline passes on ``answers``, so its steps are applied here.
     *outer, last = layers(model)
     if not hasattr(last, "answers"):
         raise CannotCount("which rows are answered, since this model has no answers method")
-    answered = call_in_batches(
-        lambda part: last.answers(through_steps(outer, part)), X, seen.rows, columns
-    )
-    return answered, ~seen.wrong
+
+    def answers(part: Table) -> ArrayLike:
+        return last.answers(through_steps(outer, part))
+
+    return call_in_batches(answers, X, predictions.rows, columns), ~predictions.wrong
 
 
 def align(scores: ArrayLike, method: str, member: Classifier, classes: Labels) -> ArrayLike:
@@ -138,7 +157,8 @@ def align(scores: ArrayLike, method: str, member: Classifier, classes: Labels) -
     known = getattr(member, "classes_", None)
     if known is None or (len(known) == len(classes) and list(known) == list(classes)):
         return scores
-    scores, columns = np.asarray(scores), encode(np.asarray(known), classes)
+    scores = np.asarray(scores)
+    columns = encode(np.asarray(known), classes)
     if method == "decision_function":
         if scores.ndim == 1:
             scores = np.column_stack([-scores, scores])[:, -columns.size :]
@@ -150,9 +170,11 @@ def align(scores: ArrayLike, method: str, member: Classifier, classes: Labels) -
     dtype = np.result_type(scores.dtype, np.float32)
     aligned = np.full((len(scores), classes.size), _FILL.get(method, np.finfo(dtype).min), dtype)
     aligned[:, columns] = scores
-    if method == "decision_function" and classes.size == 2:
-        return aligned[:, 1] if columns.size == 2 else np.full(len(scores), 2.0 * columns[0] - 1)
-    return aligned
+    if method != "decision_function" or classes.size != 2:
+        return aligned
+    if columns.size == 2:
+        return aligned[:, 1]
+    return np.full(len(scores), 1.0 if columns[0] == 1 else -1.0)  # It knows only one class.
 
 
 def is_one_versus_one(member: object) -> bool:
@@ -191,16 +213,17 @@ class Response:
         self, model: object, X: Table, classes: Labels, rows: Rows, columns: Rows | None = None
     ) -> Floats:
         """Score some rows, a batch at a time."""
-        inputs = (member_input(X, batch, columns) for batch in batches(X, rows))
-        return np.concatenate(
-            [self.scores(cast(Classifier, model), each, classes) for each in inputs]
-        )
+        parts = []
+        for batch in batches(X, rows):
+            part = member_input(X, batch, columns)
+            parts.append(self.scores(cast(Classifier, model), part, classes))
+        return np.concatenate(parts)
 
     def scores(self, model: Classifier, X: Table, classes: Labels) -> Floats:
         """Return finite scores in double precision, so that every comparison is the same one."""
         method = self.method_of(model)
-        table = np.asarray(align(getattr(model, method)(X), method, model, classes), np.float64)
-        table = np.clip(table, -_LARGEST, _LARGEST)
+        aligned = align(getattr(model, method)(X), method, model, classes)
+        table = np.clip(np.asarray(aligned, np.float64), -_LARGEST, _LARGEST)
         if method == "decision_function" and table.shape[1:] in ((), (1,)):
             table = np.stack([-table.ravel(), table.ravel()], axis=1)
         if table.ndim != 2 or len(table) != count_rows(X) or table.shape[1] < classes.size:
@@ -224,38 +247,44 @@ def _displaced(frame: Table, n_empty: int) -> Table:
     """Reverse the columns, behind some that are empty."""
     X: Any = frame
     names = list(X.columns)
-    spare = [f"unused {i} {max(names, key=len)}" for i in range(n_empty)]
-    if not spare:
-        return X[names[::-1]]
-    junk = type(X)({name: np.full(len(X), np.nan) for name in spare})
+    backwards = X[names[::-1]]
+    if not n_empty:
+        return backwards
+    longest = max(names, key=len)
+    empty = type(X)({f"unused {i} {longest}": np.full(len(X), np.nan) for i in range(n_empty)})
     if not hasattr(X, "iloc"):  # Polars.
-        return junk.hstack(X[names[::-1]])
-    return junk.join(X[names[::-1]].reset_index(drop=True)).set_axis(X.index)
+        return empty.hstack(backwards)
+    return empty.join(backwards.reset_index(drop=True)).set_axis(X.index)
 
 
 def _ignores_positions(model: Classifier, X: Table) -> bool:
     """Tell whether a few predictions stay the same when no column is where it was."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            few = take(X, np.arange(min(len(X), _PROBE_ROWS)))  # type: ignore[arg-type]
+            sample = take(X, np.arange(min(count_rows(X), _PROBE_ROWS)))
+            expected = model.predict(sample)
             # Most models fail at their own width already, and some would print of another.
-            probes = _displaced(few, 0), _displaced(few, width(X) or 0)
-            expected = model.predict(few)
-            return all(np.array_equal(model.predict(each), expected) for each in probes)
+            for n_empty in (0, len(cast(Any, X).columns)):
+                if not np.array_equal(model.predict(_displaced(sample, n_empty)), expected):
+                    return False
+            return True
     except Exception:
         return False
 
 
 def by_name(model: Classifier, X: Table, fitted: list[str]) -> Table | None:
     """Return what a member gets of a frame with other columns, or None if it goes by position."""
-    first, given = layers(model, through=None, first_step=True)[-1], list(getattr(X, "columns", ()))
-    if not given or not all(isinstance(name, str) for name in given):
+    names = list(getattr(X, "columns", ()))
+    if not names or not all(isinstance(name, str) for name in names):
         return None
+    first = layers(model, through=None, first_step=True)[-1]
     if isinstance(first, ColumnTransformer) and hasattr(first, "feature_names_in_"):
         return X  # It names any column that it misses.
-    places = {name: i for i, name in enumerate(given)}
-    if len(places) < len(given) or not places.keys() >= set(fitted):
+    places = {name: place for place, name in enumerate(names)}
+    if len(places) < len(names) or not places.keys() >= set(fitted):
         return None
     # As at the fit, so that the answer is the certified one even if the probe errs.
     aligned = take_columns(X, np.array([places[name] for name in fitted]))
-    return aligned if _ignores_positions(model, aligned) else None
+    if _ignores_positions(model, aligned):
+        return aligned
+    return None

@@ -5,16 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations, islice
+from itertools import combinations, islice, product
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
 from .. import _validation as validation
-from .._data.blocks import Blocks, BlockSet, Design
 from .._data.dataset import Dataset
-from .._data.splits import Splits
+from .._data.splits import Blocks, BlockSet, Design, Splits
 from .._stats.seeds import Stream, generator, integer_seeds
 from .._typing import Floats, Rows
 from .candidates import Candidate, check_pool_size
@@ -63,18 +62,27 @@ class Schedule:
     folds_per_round: Sequence[int] = ()
 
 
-def _seed_sources(candidates: list[Candidate], first: list[int]) -> list[int]:
+def _has_cache(estimator: object) -> bool:
+    return any(isinstance(part, Pipeline) and part.memory for part in parts_of(estimator))
+
+
+def _seed_sources(candidates: list[Candidate], starts: list[int]) -> list[int]:
     """Return, for each candidate, the first member of the one whose seeds it takes.
 
     That is itself, but a Pipeline's cache is hit only if its grid points share a seed on a split.
     """
-    leaders: dict[int, int | None] = {}
-    sources = []
-    for start, each in zip(first, candidates, strict=True):
-        if each.position not in leaders:
-            caches = any(isinstance(p, Pipeline) and p.memory for p in parts_of(each.estimator))
-            leaders[each.position] = start if caches else None
-        sources.append(start if (leader := leaders[each.position]) is None else leader)
+    sources: list[int] = []
+    position = None
+    shares_seeds = False
+    for start, candidate in zip(starts, candidates, strict=True):
+        if candidate.position != position:  # An estimator's grid points follow one another.
+            position = candidate.position
+            shares_seeds = _has_cache(candidate.estimator)
+            sources.append(start)
+        elif shares_seeds:
+            sources.append(sources[-1])
+        else:
+            sources.append(start)
     return sources
 
 
@@ -82,33 +90,43 @@ def product_schedule(
     candidates: list[Candidate], weights: Floats, splits: Splits | None, seed: int
 ) -> Schedule:
     """Plan each candidate on each split, or once if it is frozen. Members go by candidate."""
-    sizes = np.array([1 if each.frozen or not splits else splits.count for each in candidates])
-    check_pool_size(int(sizes.sum()))
-    first = (np.cumsum(sizes) - sizes).tolist()
-    seeds = integer_seeds(seed, Stream.MEMBERS, int(sizes.sum()))
-    starts = list(zip(first, _seed_sources(candidates, first), strict=True))
+    n_splits = 1 if splits is None else splits.count
+    sizes = np.where([candidate.frozen for candidate in candidates], 1, n_splits)
+    n_members = int(sizes.sum())
+    check_pool_size(n_members)
+    starts = (np.cumsum(sizes) - sizes).tolist()
+    sources = _seed_sources(candidates, starts)
+    seeds = integer_seeds(seed, Stream.MEMBERS, n_members)
 
     def members() -> Iterator[Member]:
-        for split, pair in enumerate([(None, None)] if splits is None else splits):
-            for index, (start, source) in enumerate(starts):
-                if not candidates[index].frozen:
-                    yield Member(start + split, seeds[source + split], split, *pair, index)
-                elif not split:
-                    yield Member(start, seeds[source], candidate=index)
+        pairs = [(None, None)] if splits is None else splits
+        for split, (train, test) in enumerate(pairs):
+            for index, candidate in enumerate(candidates):
+                number = starts[index] + split
+                if not candidate.frozen:
+                    yield Member(number, seeds[sources[index] + split], split, train, test, index)
+                elif split == 0:
+                    yield Member(number, seeds[sources[index]], candidate=index)
+
+    def plans(n_workers: int) -> list[Plan]:
+        return [Plan(members())]
 
     prior = validation.normalize(np.repeat(weights / sizes, sizes))
-    return Schedule(prior, splits, lambda n_workers: [Plan(members())])
+    return Schedule(prior, splits, plans)
 
 
 def _one_per_split(splits: Splits | Blocks, seeds: list[int]) -> Iterator[Member]:
-    return (Member(i, seeds[i], i, *pair) for i, pair in enumerate(splits))
+    for number, (train, test) in enumerate(splits):
+        yield Member(number, seeds[number], number, train, test)
 
 
 def _deal_folds(train: Rows, n_folds: int, seed: int, data: Dataset) -> list[Rows]:
     """Deal the training units into folds, class by class."""
     units = generator(seed, Stream.FOLDS).permutation(data.units_of(train))
     units = units[np.argsort(data.unit_codes()[units], kind="stable")]
-    n_folds = min(n_folds, units.size) if units.size > 1 else 0
+    if units.size < 2:
+        return []
+    n_folds = min(n_folds, units.size)
     return [data.rows_of(units[fold::n_folds]) for fold in range(n_folds)]
 
 
@@ -123,13 +141,17 @@ def own_folds_schedule(
 
     def plans(n_workers: int) -> Iterator[Plan]:
         # Enough members at once to keep every worker busy, and few enough to hold their rows.
-        at_once, remaining = 1 + 32 * (n_workers - 1), _one_per_split(splits, seeds)
-        while wave := list(islice(remaining, at_once)):
+        at_once = 1 + 32 * (n_workers - 1)
+        remaining = _one_per_split(splits, seeds)
+        for first in remaining:
+            wave = [first, *islice(remaining, at_once - 1)]
             rounds: defaultdict[int, list[Fold]] = defaultdict(list)
-            for number, seed, _, train, *_ in wave:
-                assert train is not None
-                for at, test in enumerate(_deal_folds(train, n_folds, seed, data)[:n_rounds]):
-                    rounds[at].append(Fold(seed, (number,), partial(_leave_out, train, test)))
+            for member in wave:
+                assert member.train is not None
+                tests = _deal_folds(member.train, n_folds, member.seed, data)
+                for number, test in enumerate(tests[:n_rounds]):
+                    rows = partial(_leave_out, member.train, test)
+                    rounds[number].append(Fold(member.seed, (member.number,), rows))
             yield Plan(wave, list(rounds.values()))
 
     prior = np.full(splits.count, 1 / splits.count)
@@ -143,18 +165,21 @@ def _served(left_out: BlockSet) -> list[BlockSet]:
 
 def _cover(design: Design, used: set[BlockSet]) -> Iterator[BlockSet]:
     """Choose, greedily, a few unused folds that between them serve every member."""
-    waiting, n_blocks = set(design.holdouts), design.n_blocks
+    waiting = set(design.holdouts)
     for holdout in design.holdouts:
         if holdout not in waiting:
             continue
-        best, most = None, 0
-        for step in range(1, n_blocks):
-            block = (holdout[-1] + step) % n_blocks
+        best = None
+        most = 0
+        for step in range(1, design.n_blocks):
+            block = (holdout[-1] + step) % design.n_blocks
             left_out = tuple(sorted((*holdout, block)))
             if block in holdout or left_out in used:
                 continue
-            if (count := len(waiting.intersection(_served(left_out)))) > most:
-                best, most = left_out, count
+            n_served = len(waiting.intersection(_served(left_out)))
+            if n_served > most:
+                best = left_out
+                most = n_served
             if most == len(left_out):
                 break
         if best is not None:
@@ -170,33 +195,41 @@ def _count_rounds(design: Design) -> int:
 
 def _block_rows(blocks: Blocks, repeat: int, left_out: BlockSet) -> tuple[Rows, list[Rows]]:
     """Each member scores on the one block that is left out beside its holdout."""
-    own = (tuple(set(left_out).difference(holdout)) for holdout in _served(left_out))
-    return blocks.rows_outside(repeat, left_out), [blocks.rows_in(repeat, each) for each in own]
+    tests = []
+    for holdout in _served(left_out):
+        (block,) = set(left_out).difference(holdout)
+        tests.append(blocks.rows_in(repeat, (block,)))
+    return blocks.rows_outside(repeat, left_out), tests
+
+
+def _shared_rounds(blocks: Blocks) -> list[list[Fold]]:
+    """Plan rounds, in each of which a few folds serve all members."""
+    design = blocks.design
+    places = {holdout: place for place, holdout in enumerate(design.holdouts)}
+    used: set[BlockSet] = set()
+    rounds = []
+    for _ in range(_count_rounds(design)):
+        cover = list(_cover(design, used))
+        folds = []
+        for repeat, left_out in product(range(design.n_repeats), cover):
+            first_member = repeat * len(places)
+            members = tuple(first_member + places[holdout] for holdout in _served(left_out))
+            rows = partial(_block_rows, blocks, repeat, left_out)
+            folds.append(Fold(blocks.seed_without(repeat, left_out), members, rows))
+        if folds:
+            rounds.append(folds)
+    return rounds
 
 
 def block_schedule(blocks: Blocks, data: Dataset, *, tunes: bool) -> Schedule:
     """Let each member tune by leaving out one more of its blocks, sharing the fits with others."""
-    design, used = blocks.design, set[BlockSet]()
-    if tunes and design.n_blocks - design.n_held_out == 1:
+    n_training_blocks = blocks.design.n_blocks - blocks.design.n_held_out
+    if tunes and n_training_blocks == 1:
         return own_folds_schedule(blocks, blocks.seeds(), data, _OWN_FOLDS, _OWN_FOLDS)
-    place = {holdout: i for i, holdout in enumerate(design.holdouts)}
-    covers = [list(_cover(design, used)) for _ in range(_count_rounds(design) if tunes else 0)]
-    rounds = [
-        [
-            Fold(
-                blocks.seed_without(repeat, left_out),
-                tuple(repeat * len(place) + place[holdout] for holdout in _served(left_out)),
-                partial(_block_rows, blocks, repeat, left_out),
-            )
-            for repeat in range(design.n_repeats)
-            for left_out in cover
-        ]
-        for cover in covers
-        if cover
-    ]
-    return Schedule(
-        np.full(blocks.count, 1 / blocks.count),
-        blocks,
-        lambda n_workers: [Plan(_one_per_split(blocks, blocks.seeds()), rounds)],
-        list(map(len, rounds)),
-    )
+    rounds = _shared_rounds(blocks) if tunes else []
+
+    def plans(n_workers: int) -> list[Plan]:
+        return [Plan(_one_per_split(blocks, blocks.seeds()), rounds)]
+
+    prior = np.full(blocks.count, 1 / blocks.count)
+    return Schedule(prior, blocks, plans, list(map(len, rounds)))

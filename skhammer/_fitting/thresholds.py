@@ -68,8 +68,8 @@ class ThresholdSelector:
         scores = self._scores(model, data, rows, columns)
         if self.response.positive is not None:
             return Scored(scores=scores, good=data.codes[rows] == self.response.positive), None
-        seen = predict_rows(model, data, rows, columns)
-        return Scored(scores=scores, good=~seen.wrong), seen
+        predictions = predict_rows(model, data, rows, columns)
+        return Scored(scores=scores, good=~predictions.wrong), predictions
 
     def score(
         self, model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None
@@ -82,20 +82,24 @@ class ThresholdSelector:
         """Return the selector for one member, given its out-of-fold scores."""
         if not parts:
             return self
-        scores = np.concatenate([each.scores for each in parts])
-        good = np.concatenate([each.good for each in parts])
-        return replace(
-            self,
-            sequence=ThresholdSequence.trained(scores, good, n_held_out, self.rate, self.log_level),
-        )
+        scores = np.concatenate([part.scores for part in parts])
+        good = np.concatenate([part.good for part in parts])
+        sequence = ThresholdSequence.trained(scores, good, n_held_out, self.rate, self.log_level)
+        return replace(self, sequence=sequence)
 
     def _order_statistic(
-        self, model: Classifier, data: Dataset, rows: Rows, columns: Rows | None, found: Scored
+        self, model: Classifier, data: Dataset, rows: Rows, columns: Rows | None, scored: Scored
     ) -> tuple[float, dict[str, Json]]:
         """Give up as many rows of the protected class as the level allows, but split no tie."""
-        sign = -1 if self.target.counts_negatives else 1
-        protected, batch = found.good == (sign > 0), rows[:_PROBE_ROWS]
-        rows, scores = rows[protected], sign * found.scores[protected]
+        if self.target.counts_negatives:
+            sign = -1
+            protected = ~scored.good
+        else:
+            sign = 1
+            protected = scored.good
+        probe = rows[:_PROBE_ROWS]
+        rows = rows[protected]
+        scores = sign * scored.scores[protected]
         allowed = allowed_losses(rows.size, self.rate, self.log_level)
         if allowed < 0:
             return -sign * math.inf, {"proved": False}
@@ -107,10 +111,13 @@ class ThresholdSelector:
         moved = sign * self._rescore(model, data, rows[near], columns) - scores[near]
         noise = float(np.abs(moved).max(initial=0))
         typical = float(np.sort(np.abs(scores))[rows.size // 2])
-        X = member_input(data.X, batch, columns)
+        X = member_input(data.X, probe, columns)
         edge -= self.response.rounding(model, X, sign * edge, typical)
-        edge -= 16 * noise if noise <= _ROUNDING * max(abs(edge), 1) else 0
-        return edge if sign > 0 else math.nextafter(-edge, math.inf), {"proved": True}
+        if noise <= _ROUNDING * max(abs(edge), 1):
+            edge -= 16 * noise
+        if self.target.counts_negatives:
+            return math.nextafter(-edge, math.inf), {"proved": True}
+        return edge, {"proved": True}
 
     def _rescore(
         self, model: Classifier, data: Dataset, rows: Rows, columns: Rows | None
@@ -122,56 +129,76 @@ class ThresholdSelector:
         except Exception:
             return np.zeros((0, rows.size))
 
-    def _fixed_sequence(
-        self, model: Classifier, n_classes: int, found: Scored
-    ) -> tuple[float, dict[str, Json]]:
+    def _untrained_sequence(self, model: Classifier, n_classes: int) -> ThresholdSequence:
         """The thresholds must not depend on the held-out rows, not even on their classes."""
         probabilities = self.response.method_of(model) == "predict_proba"
         n_known = len(getattr(model, "classes_", range(n_classes)))
-        lowest = None if self.response.positive is not None else probabilities / n_known
-        sequence = self.sequence or ThresholdSequence.fixed(
-            probabilities=probabilities, lowest=lowest
-        )
-        if self.sequence is None and not probabilities and n_known == 2 < n_classes:
+        if self.response.positive is not None:
+            lowest = None
+        elif probabilities:
+            lowest = 1 / n_known
+        else:
+            lowest = 0.0
+        sequence = ThresholdSequence.fixed(probabilities=probabilities, lowest=lowest)
+        if not probabilities and n_known == 2 and n_classes > 2:
             # Beside a third class, a binary model's sureness is its lead, which is twice as large.
-            sequence = replace(sequence, thresholds=2 * sequence.thresholds)
-        threshold, run = sequence.descend(found.scores, found.good, self.rate, self.log_level)
-        proof = {"proved": bool(run.counts), "n_thresholds": sequence.thresholds.size}
+            return replace(sequence, thresholds=2 * sequence.thresholds)
+        return sequence
+
+    def _fixed_sequence(
+        self, model: Classifier, n_classes: int, scored: Scored
+    ) -> tuple[float, dict[str, Json]]:
+        """Return the lowest threshold of a sequence that passes, or infinity if none does."""
+        sequence = self.sequence
+        if sequence is None:
+            sequence = self._untrained_sequence(model, n_classes)
+        threshold, run = sequence.descend(scored.scores, scored.good, self.rate, self.log_level)
+        # A bound that holds at every threshold must hold at infinity too.
+        n_thresholds = sequence.thresholds.size + 1
+        proof = {"proved": bool(run.counts), "n_thresholds": n_thresholds}
         return threshold, {**proof, **run._asdict()}
 
     def __call__(
         self, model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None
     ) -> Thresholded:
-        rows = np.arange(data.n_rows) if rows is None else rows
-        found, seen = self._read(model, data, rows, columns)
+        if rows is None:
+            rows = np.arange(data.n_rows)
+        scored, predictions = self._read(model, data, rows, columns)
         method = self.response.method_of(model)
         if self.target.method == ORDER_STATISTIC:
-            threshold, proof = self._order_statistic(model, data, rows, columns, found)
+            threshold, proof = self._order_statistic(model, data, rows, columns, scored)
         else:
-            threshold, proof = self._fixed_sequence(model, data.classes.size, found)
-        through = found.scores >= threshold
-        if seen is None:
-            predicted = (through == bool(self.response.positive)).astype(np.int32)
-            seen = data.predictions(rows, predicted)
+            threshold, proof = self._fixed_sequence(model, data.classes.size, scored)
+        through = scored.scores >= threshold
+        if predictions is None:
+            positive = cast(int, self.response.positive)
+            predicted = np.where(through, positive, 1 - positive).astype(np.int32)
+            predictions = data.predictions(rows, predicted)
         return Thresholded(
-            data.metrics.count([seen]),
+            data.metrics.count([predictions]),
             threshold=threshold,
             method=method,
-            confusion=Confusion.of(through, found.good),
+            confusion=Confusion.of(through, scored.good),
             proof=proof,
-            curve=_curve(found, threshold),
+            curve=_curve(scored, threshold),
         )
 
 
-def _curve(found: Scored, threshold: float) -> list[Confusion]:
+def _curve(scored: Scored, threshold: float) -> list[Confusion]:
     """Count at the threshold, and at quantiles of the good rows' and the bad rows' scores."""
     shares = np.linspace(0, 1, _CURVE_POINTS // 2)
-    parts = (each for each in (found.scores[found.good], found.scores[~found.good]) if each.size)
-    cuts = np.concatenate([[threshold], *(np.quantile(s, shares, method="lower") for s in parts)])
-    bad, every = count_through(found.scores, found.good, np.unique(cuts)[::-1])
-    n_good, n_bad = int(found.good.sum()), int((~found.good).sum())
-    pairs = zip((every - bad).tolist(), bad.tolist(), strict=True)
-    return [Confusion(good, bad, n_good - good, n_bad - bad) for good, bad in pairs]
+    cuts = [threshold]
+    for scores in (scored.scores[scored.good], scored.scores[~scored.good]):
+        if scores.size:
+            cuts.extend(np.quantile(scores, shares, method="lower"))
+    bad_through, all_through = count_through(scored.scores, scored.good, np.unique(cuts)[::-1])
+    n_good = int(scored.good.sum())
+    n_bad = scored.good.size - n_good
+    curve = []
+    for bad, total in zip(bad_through.tolist(), all_through.tolist(), strict=True):
+        good = total - bad
+        curve.append(Confusion(good, bad, n_good - good, n_bad - bad))
+    return curve
 
 
 class ThresholdTuner(Tuner):
@@ -190,5 +217,6 @@ class ThresholdTuner(Tuner):
             self._scored.setdefault(member, []).append(cast(Scored, outcome.evaluation))
 
     def choose(self, member: Member, *, tuned: bool) -> tuple[int, list[Evaluator]]:
-        parts, n_held_out = self._scored.pop(member.number, []), np.size(cast(Rows, member.test))
+        parts = self._scored.pop(member.number, [])
+        n_held_out = np.size(cast(Rows, member.test))
         return 0, [self._selector.with_sequence(parts, n_held_out)]

@@ -3,7 +3,7 @@
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol, TypeGuard
 
@@ -13,6 +13,8 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._typing import Classifier, Columns, Estimator, Table
+
+SCALARS = (str, int, float, type(None))
 
 
 class Hammer:
@@ -34,13 +36,10 @@ class Search(Estimator, Protocol):
 
 def is_search(estimator: object) -> TypeGuard[Search]:
     """Recognise a search by its attributes, since other libraries' have no common base."""
+    if isinstance(estimator, Hammer):  # It pays for its own choices.
+        return False
     marks = ("param_grid", "param_distributions", "best_estimator_")
-    is_ours = isinstance(estimator, Hammer)  # It pays for its own choices.
-    return (
-        not is_ours
-        and hasattr(estimator, "refit")
-        and any(hasattr(estimator, name) for name in marks)
-    )
+    return hasattr(estimator, "refit") and any(hasattr(estimator, name) for name in marks)
 
 
 def is_pipeline(estimator: object) -> TypeGuard[Pipeline]:
@@ -64,19 +63,25 @@ def layers(
     The list ends at a layer that `through` rejects, or else at one that wraps nothing. A Pipeline
     leads to its last step, or to the first that acts.
     """
-    found: list[Any] = [estimator]
-    while through is None or through(found[-1]):
-        layer = found[-1]
+    chain: list[Any] = [estimator]
+    while through is None or through(chain[-1]):
+        layer = chain[-1]
         if isinstance(layer, FrozenEstimator) or (not fitted and is_search(layer)):
-            found.append(layer.estimator)
+            chain.append(layer.estimator)
         elif is_pipeline(layer) and layer.steps:
-            acting = (step for _, step in layer.steps if not isinstance(step, str | None))
-            found.append(next(acting, None) if first_step else layer.steps[-1][1])
+            chain.append(_first_acting(layer) if first_step else layer.steps[-1][1])
         elif fitted and hasattr(layer, "best_estimator_"):
-            found.append(layer.best_estimator_)
+            chain.append(layer.best_estimator_)
         else:
             break
-    return found
+    return chain
+
+
+def _first_acting(pipeline: Pipeline) -> object:
+    for _, step in pipeline.steps:
+        if not isinstance(step, str | None):
+            return step
+    return None
 
 
 def final_step(estimator: object) -> object:
@@ -86,18 +91,24 @@ def final_step(estimator: object) -> object:
 
 def unwrap_frozen(estimator: object) -> object:
     """Return the model inside a ``FrozenEstimator``, or the estimator itself."""
-    return estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+    if isinstance(estimator, FrozenEstimator):
+        return estimator.estimator
+    return estimator
 
 
 def steps_before(outer: list[Estimator]) -> list[tuple[str, object]]:
     """Return the steps that rows pass through on their way down these layers."""
-    return [step for layer in outer if is_pipeline(layer) for step in layer.steps[:-1]]
+    steps = []
+    for pipeline in filter(is_pipeline, outer):
+        steps += pipeline.steps[:-1]
+    return steps
 
 
 def through_steps(outer: list[Estimator], X: Table) -> Table:
     """Transform rows on their way down these layers, for a method that no Pipeline passes on."""
     for _, step in steps_before(outer):
-        X = step.transform(X) if hasattr(step, "transform") else X
+        if hasattr(step, "transform"):
+            X = step.transform(X)
     return X
 
 
@@ -105,21 +116,26 @@ def steps_by_prefix(estimator: object, prefix: str = "") -> dict[str, object]:
     """Return every step that is no Pipeline, by the prefix that its fit parameters take."""
     if not is_pipeline(estimator):
         return {prefix: estimator}
-    inner = (steps_by_prefix(step, f"{prefix}{name}__") for name, step in estimator.steps)
-    return {path: step for each in inner for path, step in each.items()}
+    steps = {}
+    for name, step in estimator.steps:
+        steps.update(steps_by_prefix(step, f"{prefix}{name}__"))
+    return steps
 
 
 def parts_of(value: object) -> Iterator[object]:
     """Yield an estimator and all that its parameters hold, but nothing inside a frozen one."""
     yield value
-    if isinstance(value, list | tuple | dict):
-        items = value.values() if isinstance(value, dict) else value
+    items: Iterable[object]
+    if isinstance(value, dict):
+        items = value.values()
+    elif isinstance(value, list | tuple):
+        items = value
     elif hasattr(value, "get_params") and not isinstance(value, type | FrozenEstimator):
         items = value.get_params(deep=False).values()
     else:
         return
     for item in items:
-        if not isinstance(item, str | int | float | None):
+        if not isinstance(item, SCALARS):
             yield from parts_of(item)
 
 
@@ -142,7 +158,9 @@ def tags_of(estimator: object) -> Tags | None:
 
 def is_pairwise(estimator: object) -> bool:
     """Tell whether the columns of X stand for the rows that this estimator will be fitted on."""
-    tags = None if isinstance(final_step(estimator), FrozenEstimator) else tags_of(estimator)
+    if isinstance(final_step(estimator), FrozenEstimator):
+        return False
+    tags = tags_of(estimator)
     return tags is not None and tags.input_tags.pairwise
 
 
@@ -153,15 +171,16 @@ def describe(model: object) -> str:
 
 def describe_choices(model: object) -> str:
     """Complete a fitted member's description with the parameters that any search in it chose."""
-    text = ""
+    choices = []
     for layer in layers(model, through=None):
-        params = (
-            None if isinstance(layer, FrozenEstimator) else getattr(layer, "best_params_", None)
-        )
+        if isinstance(layer, FrozenEstimator):
+            continue
+        params = getattr(layer, "best_params_", None)
         if isinstance(params, Mapping) and params:
-            chosen = ", ".join(f"{name}={describe(value)}" for name, value in params.items())
-            text += f", {'and then' if text else 'which chose'} {chosen}"
-    return text
+            choices.append(", ".join(f"{name}={describe(value)}" for name, value in params.items()))
+    if not choices:
+        return ""
+    return ", which chose " + ", and then ".join(choices)
 
 
 class _Pause:
@@ -172,7 +191,9 @@ class _Pause:
     """
 
     def __init__(self) -> None:
-        self._lock, self._users, self._entered = threading.Lock(), 0, ExitStack()
+        self._lock = threading.Lock()
+        self._users = 0
+        self._entered = ExitStack()
 
     @contextmanager
     def __call__(self) -> Iterator[None]:

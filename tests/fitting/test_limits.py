@@ -102,8 +102,11 @@ class Unreadable(Column):
 )
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_models_that_do_not_pickle_are_kept_too(model):
-    assert pool(model, keep_pool=False).fit(X, Y).certificate_ == pool(model).fit(X, Y).certificate_
-    gc.collect()
+    cached = pool(model, 4, keep_pool=False).fit(X, Y)
+    assert cached.certificate_ == pool(model, 4).fit(X, Y).certificate_
+    del cached
+    if isinstance(model, InFolder):  # Its folders warn as they go.
+        gc.collect()
 
 
 def test_a_frozen_step_stays_itself_and_no_disk_is_needed(monkeypatch, tmp_path):
@@ -133,9 +136,9 @@ def test_too_many_random_points_or_repeats():
     assert_refused_early(lambda: cross_certify(pool(Spy()), X, Y, n_repeats=10**9), "repeats, and")
 
 
-def test_too_many_splits_from_a_generator():
+def test_too_many_splits_from_a_splitter_or_an_iterator():
     y = np.arange(5000) % 2
-    model = HammerClassifier(Spy(), cv=LeavePOut(2).split(y))
+    model = HammerClassifier(Spy(), cv=LeavePOut(2))
     assert_refused_early(lambda: model.fit(y[:, None], y), "12,497,500 splits, and the limit")
     model = HammerClassifier(Spy(), cv=itertools.repeat((np.arange(2500), np.arange(2500, 5000))))
     assert_refused_early(lambda: model.fit(y[:, None], y), "row numbers.*pass the splitter itself")

@@ -10,6 +10,7 @@ from tests.helpers import Spy
 ROWS = np.arange(120)
 X = ROWS[:, None]
 Y = np.random.default_rng(0).integers(2, size=120)
+GROUPS = ROWS // 4
 
 
 def training_rows(cv, y=Y, groups=None):
@@ -94,17 +95,76 @@ def test_splits_that_void_the_bound(cv, message):
         training_rows(cv)
 
 
-@pytest.mark.parametrize("cv", [selection.KFold(3), [(ROWS[:80], ROWS[80:])]])
-def test_unshuffled_splits_of_sorted_rows_are_refused(cv):
-    with pytest.raises(ValueError, match="sorted by label"):
-        training_rows(cv, np.sort(Y))
+class Stored:
+    def __init__(self, pairs):
+        self.pairs = pairs
+
+    def split(self, X, y=None, groups=None):
+        return iter(self.pairs)
+
+    def get_n_splits(self, X=None, y=None, groups=None):
+        return len(self.pairs)
 
 
-def test_suspect_splits_get_a_caveat():
-    pairs = list(selection.StratifiedShuffleSplit(10, test_size=0.5, random_state=0).split(X, Y))
-    assert "stratified" in training_rows(pairs)[1].caveats[0]
-    assert "i.i.d." in training_rows(selection.TimeSeriesSplit())[1].caveats[0]
-    assert not training_rows(list(selection.ShuffleSplit(random_state=0).split(X)))[1].caveats
+STRATIFIED = list(selection.StratifiedShuffleSplit(3, test_size=0.5, random_state=0).split(X, Y))
+BALANCED = list(selection.GroupKFold(3).split(X, groups=GROUPS))
+
+
+class InDisguise(selection.ShuffleSplit):
+    def split(self, X, y=None, groups=None):
+        return iter(STRATIFIED)
+
+
+@pytest.mark.parametrize(
+    ("cv", "groups", "cause"),
+    [
+        (STRATIFIED, None, "Index pairs"),
+        (iter(STRATIFIED), None, "Index pairs"),
+        (selection.check_cv(STRATIFIED), None, "Index pairs"),
+        (Stored(STRATIFIED), None, "Stored is not known"),
+        (InDisguise(3), None, "InDisguise is not known"),
+        (BALANCED, GROUPS, "Index pairs"),
+        (BALANCED, None, "pass groups="),
+        (selection.PredefinedSplit(GROUPS % 3), GROUPS, "predefined"),
+        (selection.TimeSeriesSplit(2), None, "TimeSeriesSplit"),
+        (selection.TimeSeriesSplit(2), GROUPS, "TimeSeriesSplit"),
+    ],
+)
+def test_splits_that_may_not_be_random_are_not_guaranteed(cv, groups, cause):
+    certificate = training_rows(cv, groups=groups)[1]
+    assert not certificate.guaranteed
+    assert certificate.bound < 1
+    assert cause in certificate.caveats[0]
+
+
+@pytest.mark.parametrize("y", [Y, np.sort(Y), ROWS >= 117], ids=["mixed", "sorted", "rare class"])
+def test_an_unshuffled_k_fold_is_not_guaranteed(y):
+    certificate = training_rows(selection.KFold(3), y)[1]
+    assert not certificate.guaranteed
+    assert "shuffle=True" in certificate.caveats[0]
+
+
+@pytest.mark.parametrize(
+    ("cv", "groups"),
+    [
+        (selection.ShuffleSplit(2), None),
+        (selection.KFold(2, shuffle=True), None),
+        (selection.RepeatedKFold(n_splits=2, n_repeats=2), None),
+        (BootstrapSplit(2), None),
+        (selection.KFold(2), GROUPS),
+        (selection.GroupKFold(2), GROUPS),
+        (selection.GroupShuffleSplit(2), GROUPS),
+    ],
+)
+def test_random_splitters_are_guaranteed_even_on_sorted_labels(cv, groups):
+    certificate = training_rows(cv, np.sort(Y), groups)[1]
+    assert certificate.guaranteed
+    assert not certificate.caveats
+
+
+def test_a_splitter_of_rows_cannot_split_groups():
+    with pytest.raises(ValueError, match="pass splits of rows as a list of pairs"):
+        training_rows(Stored(BALANCED), groups=GROUPS)
 
 
 def test_rows_sorted_by_label_do_as_well(hammer, data):
@@ -146,62 +206,9 @@ def test_bad_bootstrap(options):
         next(BootstrapSplit(**options).split(X))
 
 
-def test_a_sorted_rare_class_is_refused_only_with_splits_in_blocks():
-    X, y = np.zeros((2000, 1)), np.arange(2000) >= 1981
-    with pytest.raises(ValueError, match="sorted by label: class"):
-        HammerClassifier(Spy(), cv=selection.KFold(3)).fit(X, y)
-    pairs = list(selection.KFold(3, shuffle=True, random_state=0).split(X))
-    assert HammerClassifier(Spy(), cv=pairs).fit(X, y).certificate_.bound > y.mean()
-
-
 def test_an_unshuffled_splitter_does_not_sort_groups_by_size():
     rng = np.random.default_rng(0)
     groups = rng.permutation(np.repeat(np.arange(400), [1, 30] * 200))
     model = HammerClassifier(Spy(), cv=selection.KFold(4), random_state=0)
     model.fit(groups[:, None], groups % 2, groups=groups)
     np.testing.assert_allclose(model.certificate_.member_risks, 0.5, atol=0.15)
-
-
-class Stored:
-    def __init__(self, pairs):
-        self.pairs = pairs
-
-    def split(self, X, y=None, groups=None):
-        return iter(self.pairs)
-
-    def get_n_splits(self, X=None, y=None, groups=None):
-        return len(self.pairs)
-
-
-WRAPPERS = [list, selection.check_cv, Stored]
-
-
-@pytest.mark.parametrize("wrap", WRAPPERS)
-def test_stratified_pairs_are_not_guaranteed_in_any_wrapper(wrap):
-    pairs = list(selection.StratifiedShuffleSplit(10, test_size=0.5, random_state=0).split(X, Y))
-    c = training_rows(wrap(pairs))[1]
-    assert "stratified" in c.caveats[0]
-    assert (c.guaranteed, c.bound < 1) == (False, True)
-    assert training_rows(wrap(list(selection.ShuffleSplit(random_state=0).split(X))))[1].guaranteed
-
-
-@pytest.mark.parametrize("wrap", WRAPPERS)
-@pytest.mark.parametrize("n_folds", [2, 5])
-def test_pairs_of_groups_in_any_wrapper(wrap, n_folds):
-    rng = np.random.default_rng(0)
-    groups = np.repeat(np.arange(100), rng.integers(1, 12, 100))
-    X, y = np.arange(groups.size)[:, None], rng.integers(2, size=groups.size)
-
-    def certificate(splitter, **given):
-        cv = wrap(list(splitter.split(X, y, groups)))
-        return HammerClassifier(Spy(), cv=cv, random_state=0).fit(X, y, **given).certificate_
-
-    random = selection.GroupKFold(n_folds, shuffle=True, random_state=0)
-    c = certificate(random, groups=groups)
-    assert (c.guaranteed, c.caveats, c.n_samples) == (True, (), 100 // n_folds)
-    c = certificate(selection.GroupKFold(n_folds), groups=groups)
-    assert not c.guaranteed
-    assert "balanced by the sizes" in c.caveats[-1]
-    c = certificate(random)
-    assert not c.guaranteed
-    assert "Pass groups=" in c.caveats[-1]

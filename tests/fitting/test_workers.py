@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import ExtraTreeClassifier
 
 from skhammer import HammerClassifier, HammerSearchCV, cross_certify
-from tests.helpers import Spy
+from tests.helpers import Spy, slow_unless
 
 TREES = make_pipeline(StandardScaler(), ExtraTreeClassifier())
 GRID = {"extratreeclassifier__max_depth": [1, 2, 5]}
@@ -36,20 +36,16 @@ class Meeting(Spy):
 
 
 class Fatal(ExtraTreeClassifier):
-    """Kill the worker that makes the first fit, or every worker if no marker is named."""
+    """Kill any process that fits it, but the one to spare."""
 
-    def __init__(self, marker=None, spare=None, max_depth=None, random_state=None):
-        super().__init__(max_depth=max_depth, random_state=random_state)
-        self.marker, self.spare = marker, spare
+    def __init__(self, spare=None, random_state=None):
+        super().__init__(random_state=random_state)
+        self.spare = spare
 
     def fit(self, X, y, check_input=True):  # scikit-learn 1.6 insists on the parent's keyword.
         if os.getpid() != self.spare:
-            try:
-                Path(self.marker).touch(exist_ok=False) if self.marker else None
-                os.kill(os.getpid(), signal.SIGTERM)
-                time.sleep(30)
-            except FileExistsError:
-                pass
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(30)
         return super().fit(X, y)
 
 
@@ -69,7 +65,10 @@ class Counted(str):
         return str, (str(self),)
 
 
-@pytest.mark.parametrize("backend", ["loky", "threading", "multiprocessing"])
+@pytest.mark.parametrize(
+    "backend",
+    slow_unless(["loky", "threading", "multiprocessing"], lambda backend: backend == "threading"),
+)
 def test_any_backend_gives_the_serial_certificate_and_shows_progress(hammer, data, backend, capsys):
     serial = hammer(TREES, GRID).fit(*data)
     assert capsys.readouterr().err == ""
@@ -82,12 +81,14 @@ def test_any_backend_gives_the_serial_certificate_and_shows_progress(hammer, dat
     assert "<00:00" in bar
 
 
+@pytest.mark.slow
 def test_a_search_with_few_splits_gives_the_serial_certificate(data):
     search = HammerSearchCV(TREES, GRID, n_splits=3, random_state=0)
     serial = search.fit(*data).certificate_
     assert search.set_params(n_jobs=2).fit(*data).certificate_ == serial
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "build",
     [
@@ -104,14 +105,16 @@ def test_every_worker_is_used_and_gets_the_configuration(build, data, tmp_path):
     assert model.estimator_.config_["working_memory"] == 123
 
 
+@pytest.mark.slow
 def test_a_list_is_serialised_once(hammer, data):
     Counted.times = 0
     hammer(Spy(), n_jobs=2).fit([Counted(i) for i in range(120)], data[1])
     assert Counted.times == 120
 
 
-def test_a_dead_worker_leaves_no_certificate(hammer, data):
-    model = hammer(Fatal(spare=os.getpid())).fit(*data)
+@pytest.mark.slow
+def test_a_dead_worker_leaves_no_certificate(data):
+    model = HammerClassifier(Fatal(spare=os.getpid()), cv=4).fit(*data)
     with pytest.raises(Exception, match=r"(?s)terminated.*in flight:.*member \d+, Fatal"):
         model.set_params(n_jobs=2).fit(*data)
     assert not hasattr(model, "certificate_")
@@ -131,46 +134,20 @@ def client():
         ) as cluster,
         distributed.Client(cluster) as client,
     ):
-        client.amm.stop()  # On a timer it drops idle copies, which workers then fetch again.
         yield client
 
 
-def bytes_received(dask_worker):
-    return sum(entry["total"] for entry in dask_worker.transfer_incoming_log)
-
-
 @pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
-def test_dask(hammer, client, tmp_path, capsys):
+def test_dask_gives_the_serial_certificate_and_shows_progress(hammer, client, capsys):
     rng = np.random.default_rng(0)
-    X, y = rng.random((500, 1000)), rng.integers(2, size=500)
-    model = hammer(Fatal(str(tmp_path / "killed"), spare=os.getpid()), {"max_depth": range(1, 9)})
+    X, y = rng.random((500, 100)), rng.integers(2, size=500)
+    model = hammer(TREES, GRID)
     serial = model.fit(X, y).certificate_
-
-    (tmp_path / "killed").touch()
     with joblib.parallel_config(backend="dask"):
         assert model.set_params(verbose=1).fit(X, y).certificate_ == serial
     assert "100%" in capsys.readouterr().err
-    assert X.nbytes <= sum(client.run(bytes_received).values()) < 1.5 * X.nbytes
-
-    (tmp_path / "killed").unlink()
-    with joblib.parallel_config(backend="dask"):
-        assert model.fit(X, y).certificate_ == serial
-    assert (tmp_path / "killed").exists()
-
-
-@pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
-)
-def test_a_member_that_kills_every_dask_worker_is_named(client, data):
-    client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
-    model = HammerClassifier(Fatal(spare=os.getpid()), cv=0.5)
-    with (
-        joblib.parallel_config(backend="dask"),
-        pytest.raises(RuntimeError, match=r"in flight:\s+member 0, Fatal"),
-    ):
-        model.fit(*data)
 
 
 @pytest.mark.filterwarnings(

@@ -9,14 +9,13 @@ from scipy.stats import binom
 from skhammer import FractionPrior, HammerGridSearchCV, certify
 from skhammer._certificate.record import bounds_if_drawn
 from skhammer._fitting import jobs, pool
-from skhammer._fitting.halving import SuccessiveHalving
+from skhammer._fitting.tuning import SuccessiveHalving
 from tests.helpers import (
     Column,
     assert_fails,
     assert_holds,
     fractional_root,
     noisy_copies,
-    slow_unless,
     true_risk,
 )
 
@@ -72,9 +71,8 @@ class Brittle(Column):
         return super().predict(X)
 
 
-def choices_that_moved(options, *, marks):
-    """Redraw the rows that one member holds out, and count how often its winner changes."""
-    moved = []
+def choices_moved(options, *, marks):
+    """Redraw the rows that one member holds out, and yield whether its winner or scores change."""
     for seed in range(12):
         rng = np.random.default_rng(seed)
         X, y = noisy_copies(rng, 60, np.full(19, 0.5))
@@ -88,27 +86,28 @@ def choices_that_moved(options, *, marks):
             X[rng.choice(rows, 4, replace=False), -1] = 2 + np.append(others[:3], before[0])
         model.fit(X, y)
         scores = model.cv_results_[f"split{member}_test_score"].tolist()
-        moved.append((model.pool_results_["candidate"][member], scores) != before)
-    return sum(moved)
+        yield (model.pool_results_["candidate"][member], scores) != before
 
 
 @pytest.mark.parametrize("marks", [False, True])
+def test_no_choice_depends_on_held_out_rows(marks):
+    assert not any(choices_moved({}, marks=marks))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("marks", [False, True])
 @pytest.mark.parametrize(
     "options",
-    slow_unless(
-        [
-            {},
-            {"cv": 2},
-            {"cv": 4, "n_repeats": 2},
-            {"cv": 6, "n_test_folds": 3, "error_score": 0.5},
-            {"scoring": "balanced_accuracy", "cv": 3},
-        ],
-        lambda options: not options,
-    ),
+    [
+        {"cv": 2},
+        {"cv": 4, "n_repeats": 2},
+        {"cv": 6, "n_test_folds": 3, "error_score": 0.5},
+        {"scoring": "balanced_accuracy", "cv": 3},
+    ],
     ids=str,
 )
-def test_no_choice_depends_on_held_out_rows(options, marks):
-    assert choices_that_moved(options, marks=marks) == 0
+def test_nor_in_other_designs(options, marks):
+    assert not any(choices_moved(options, marks=marks))
 
 
 def test_the_check_catches_a_member_that_hears_of_other_rankings(monkeypatch):
@@ -123,7 +122,7 @@ def test_the_check_catches_a_member_that_hears_of_other_rankings(monkeypatch):
 
     honest = SuccessiveHalving.entrants
     monkeypatch.setattr(SuccessiveHalving, "entrants", overhear)
-    assert choices_that_moved({}, marks=False) > 0
+    assert any(choices_moved({}, marks=False))
 
 
 def test_the_check_catches_a_failure_that_spreads_between_blocks(monkeypatch):
@@ -133,7 +132,7 @@ def test_the_check_catches_a_failure_that_spreads_between_blocks(monkeypatch):
         return failures[:1] * len(outcomes) or outcomes
 
     monkeypatch.setattr(pool, "run_job", spread)
-    assert choices_that_moved({}, marks=True) > 0
+    assert any(choices_moved({}, marks=True))
 
 
 @pytest.mark.slow

@@ -28,15 +28,25 @@ OURS = {
 }
 
 
+def builder(name):
+    def build(model, grid=None):
+        return OURS[name](model, grid or {}).set_params(random_state=0)
+
+    return build
+
+
 @pytest.fixture(params=OURS)
 def ours(request):
-    return lambda model, grid=None: OURS[request.param](model, grid or {}).set_params(
-        random_state=0
-    )
+    return builder(request.param)
 
 
-@pytest.fixture(params=list(OURS)[:4])
+@pytest.fixture(params=["classifier", "grid", "threshold"])
+def our_kinds(request):
+    """One estimator for each way of fitting a pool, where the others would only repeat it."""
+    return builder(request.param)
+
+
+@pytest.fixture(params=["classifier", "search", "grid"])
 def our_search(request):
-    return lambda model, grid=None: OURS[request.param](model, grid or {}).set_params(
-        random_state=0
-    )
+    """The randomized search is the grid search on other points."""
+    return builder(request.param)

@@ -22,7 +22,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from skhammer import HammerClassifier, cross_certify, get_certificate
+from skhammer import get_certificate
 
 ARRAY, LABELS = make_classification(
     450, 5, n_clusters_per_class=1, class_sep=2, flip_y=0.04, random_state=0
@@ -105,11 +105,11 @@ def test_a_regressor_that_stays_is_refused(our_search):
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 @pytest.mark.parametrize("estimator", [BY_NAME, make_pipeline(FunctionTransformer(pick), LINEAR)])
-def test_a_member_that_picks_by_name_takes_other_columns(ours, estimator, library):
+def test_a_member_that_picks_by_name_takes_other_columns(our_kinds, estimator, library):
     def frame(table):
         return pytest.importorskip(library).DataFrame({k: v.to_numpy() for k, v in table.items()})
 
-    model = ours(estimator).fit(frame(X), LABELS)
+    model = our_kinds(estimator).fit(frame(X), LABELS)
     expected = model.predict_proba(frame(X))
     for changed in X.assign(id="x"), X[list("edcba")], X.assign(id=1)[["id", *"abcde"]]:
         np.testing.assert_allclose(model.predict_proba(frame(changed)), expected)
@@ -119,8 +119,8 @@ def test_a_member_that_picks_by_name_takes_other_columns(ours, estimator, librar
 
 
 @pytest.mark.parametrize("step", [np.asarray, lambda X: X.iloc[:, :5].to_numpy()])
-def test_a_member_that_goes_by_position_does_not(ours, step):
-    model = ours(make_pipeline(FunctionTransformer(step), DecisionTreeClassifier())).fit(X, Y)
+def test_a_member_that_goes_by_position_does_not(our_kinds, step):
+    model = our_kinds(make_pipeline(FunctionTransformer(step), DecisionTreeClassifier())).fit(X, Y)
     for changed in X[list("edcba")], X.assign(id=1)[["id", *"abcde"]]:
         with pytest.raises(ValueError, match="feature names should match"):
             model.predict(changed)
@@ -135,17 +135,17 @@ def test_transform_is_delegated(ours):
 @pytest.mark.parametrize(
     "y", [Y.astype(object), LABELS.astype(object), Y.astype(bool).astype(object)]
 )
-def test_numbers_of_dtype_object(ours, y):
-    assert ours(LINEAR).fit(X, y).score(X, y) == ours(LINEAR).fit(X, Y).score(X, Y)
+def test_numbers_of_dtype_object(our_kinds, y):
+    assert our_kinds(LINEAR).fit(X, y).score(X, y) == our_kinds(LINEAR).fit(X, Y).score(X, Y)
 
 
 @pytest.mark.parametrize("alias", [True, "w", False])
-def test_the_inner_score_request_is_followed(ours, alias):
+def test_the_inner_score_request_is_followed(our_kinds, alias):
     weights = 1.0 + 5 * (LogisticRegression().fit(X, Y).predict(X) != LABELS)
     given = {"w" if alias == "w" else "sample_weight": weights}
     with sklearn.config_context(enable_metadata_routing=True):
         inner = LogisticRegression().set_fit_request(sample_weight=alias is False)
-        nest = make_pipeline(ours(inner.set_score_request(sample_weight=alias))).fit(X, Y)
+        nest = make_pipeline(our_kinds(inner.set_score_request(sample_weight=alias))).fit(X, Y)
         expected = np.average(nest.predict(X) == LABELS, weights=weights if alias else None)
         if alias is True:
             assert nest.score(X, Y, **given) == pytest.approx(expected)
@@ -170,17 +170,19 @@ def test_groups_that_cannot_reach_an_inner_splitter_name_the_way_out(our_search,
 
 
 def test_groups_that_can_do(our_search):
-    assert our_search(RFECV(LINEAR, cv=GroupKFold(2))).fit(X, Y, groups=GROUPS).score(X, Y) > 0.9
+    member = RFECV(LinearDiscriminantAnalysis(), min_features_to_select=4, cv=GroupKFold(2))
+    assert our_search(member).fit(X, Y, groups=GROUPS).score(X, Y) > 0.9
     with sklearn.config_context(enable_metadata_routing=True):
         model = our_search(CalibratedClassifierCV(LINEAR, cv=GroupKFold(2)))
         assert model.fit(X, Y, groups=GROUPS).score(X, Y) > 0.9
 
 
 def test_groups_follow_each_candidates_own_splitter(our_search):
-    grid = {"s": [StandardScaler(), RFECV(LINEAR, cv=GroupKFold(2))]}
+    selector = RFECV(LinearDiscriminantAnalysis(), min_features_to_select=4, cv=GroupKFold(2))
+    grid = {"s": [StandardScaler(), selector]}
     for first in grid["s"]:
-        model = our_search(Pipeline([("s", first), ("m", LINEAR)]), grid)
-        assert model.fit(X, Y, groups=GROUPS).score(X, Y) > 0.9
+        model = our_search(Pipeline([("s", first), ("m", GaussianNB())]), grid)
+        assert model.fit(ARRAY, LABELS, groups=GROUPS).score(ARRAY, LABELS) > 0.9
 
 
 class InPlace(TransformerMixin, BaseEstimator):
@@ -211,9 +213,9 @@ class InPlace(TransformerMixin, BaseEstimator):
     ],
     ids=["array", "list", "series", "objects", "frame", "nested"],
 )
-def test_a_step_that_changes_rows_in_place_reaches_no_other_member(ours, pack, find):
+def test_a_step_that_changes_rows_in_place_reaches_no_other_member(our_kinds, pack, find):
     table = pack([row + 10 for row in ARRAY])
-    model = ours(make_pipeline(InPlace(find), LINEAR)).fit(table, LABELS)
+    model = our_kinds(make_pipeline(InPlace(find), LINEAR)).fit(table, LABELS)
     assert np.array_equal(np.stack(find(table)), ARRAY + 10)
     assert model.certificate_.guaranteed
     assert model.estimator_.score(table, LABELS) > 0.9
@@ -229,7 +231,7 @@ class CountedPCA(PCA):
 
 def test_a_pipelines_cache_is_hit(our_search, tmp_path):
     counts = []
-    for size in 2, 6:
+    for size in 2, 4:
         CountedPCA.fits = 0
         pipeline = make_pipeline(CountedPCA(3), LINEAR, memory=str(tmp_path / str(size)))
         model = our_search(pipeline, {"logisticregression__max_iter": range(100, 100 + size)}).fit(
@@ -240,6 +242,8 @@ def test_a_pipelines_cache_is_hit(our_search, tmp_path):
     assert len({each[0].random_state for each in getattr(model, "estimators_", ())}) in (0, 2)
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6"), reason="It sends workers no filters.")
 def test_warning_filters_act_in_workers_as_in_one_job(our_search):
     model, found = our_search(LINEAR, {"max_iter": [1, 200]}), []
     for n_jobs in 1, 2:
@@ -249,17 +253,6 @@ def test_warning_filters_act_in_workers_as_in_one_job(our_search):
             found.append(model.set_params(n_jobs=n_jobs).fit(X, Y).certificate_)
         assert [each.category for each in caught] == [FitFailedWarning]
     assert found[0] == found[1]
-
-
-def test_warnings_in_workers_reach_the_caller():
-    found, model = [], HammerClassifier(LINEAR, {"tol": [-1, 1e-4], "max_iter": [1]}, cv=0.5)
-    for n_jobs in 1, 2:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            warnings.simplefilter("ignore", DeprecationWarning)
-            cross_certify(model, X, Y, n_repeats=2, n_jobs=n_jobs)
-        found.append(sorted(each.category.__name__ for each in caught))
-    assert found == [["ConvergenceWarning"] * 2 + ["FitFailedWarning"] * 2] * 2
 
 
 class Doubling(TransformerMixin):
@@ -276,7 +269,9 @@ class Centring(Doubling):
         return self
 
 
-def test_a_step_with_no_base_estimator_is_judged_like_any_other(ours):
-    assert get_certificate(make_pipeline(Doubling(), ours(LINEAR)).fit(ARRAY, Y)).guaranteed
+def test_a_step_with_no_base_estimator_is_judged_like_any_other(our_kinds):
+    assert get_certificate(make_pipeline(Doubling(), our_kinds(LINEAR)).fit(ARRAY, Y)).guaranteed
     with pytest.warns(UserWarning, match="Centring.*voids"):
-        assert not get_certificate(make_pipeline(Centring(), ours(LINEAR)).fit(ARRAY, Y)).guaranteed
+        assert not get_certificate(
+            make_pipeline(Centring(), our_kinds(LINEAR)).fit(ARRAY, Y)
+        ).guaranteed

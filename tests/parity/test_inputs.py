@@ -1,5 +1,7 @@
 """Members receive from each of our estimators what they receive from GridSearchCV."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,6 +110,7 @@ def heard_by(run, case):
     return Recorder.heard
 
 
+@cache
 def reference(case):
     def score(model, X, y, sample_weight=None):
         model.predict(X)
@@ -118,8 +121,8 @@ def reference(case):
 
 
 @pytest.mark.parametrize("case", INPUTS)
-def test_members_receive_the_same(ours, case):
-    model = ours(Recorder(), {"variant": [0, 1]})
+def test_members_receive_the_same(our_kinds, case):
+    model = our_kinds(Recorder(), {"variant": [0, 1]})
     expected, heard = reference(case), heard_by(model.fit, case)
     assert "False" not in str(expected).replace("ordered=False", "")
     assert heard == {method: expected[method] for method in heard}

@@ -124,10 +124,10 @@ def test_catboost_with_routed_weights():
             assert search.score(X, Y, sample_weight=weights) > 0.9
 
 
-def test_column_names_of_mixed_types(ours):
+def test_column_names_of_mixed_types(our_kinds):
     X = NUMBERS[:450].set_axis(["a", 0, 1, 2], axis=1)
     member = need("lightgbm").LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1)
-    assert np.mean(ours(member).fit(X, Y).predict(X) == Y) > 0.8
+    assert np.mean(our_kinds(member).fit(X, Y).predict(X) == Y) > 0.8
 
 
 def test_a_frozen_sampler_still_picks_rows():
@@ -140,16 +140,19 @@ def test_a_frozen_sampler_still_picks_rows():
         assert get_certificate(pipeline.fit(ARRAY[:450], Y)).bound == 1
 
 
-def test_other_columns_at_predict(ours):
+def test_other_columns_at_predict(our_kinds):
     X = NUMBERS[:450]
-    by_name = ours(catboost()).fit(X, Y)
+    by_name = our_kinds(catboost()).fit(X, Y)
     assert np.array_equal(by_name.predict(X.assign(id=1)[["id", *"dcba"]]), by_name.predict(X))
-    by_position = ours(need("lightgbm").LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1))
+    by_position = our_kinds(need("lightgbm").LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1))
     with pytest.raises(ValueError, match="same order"):
         by_position.fit(X, Y).predict(X[list("dcba")])
 
 
-@pytest.mark.parametrize("case", [lightgbm, xgboost, catboost_with_categories, skrub])
+@pytest.mark.parametrize(
+    "case",
+    [lightgbm, xgboost, catboost_with_categories, pytest.param(skrub, marks=pytest.mark.slow)],
+)
 @pytest.mark.filterwarnings("ignore:.*eval_set.*deprecated")
 def test_a_pool_on_disk_gives_the_same_model(case):
     estimator, grid, table, params = case()

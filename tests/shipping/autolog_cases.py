@@ -192,7 +192,7 @@ def wrappers_are_logged_and_judged_as_usual():
 def without_the_pause_runs_are_opened():
     before = len(runs())
     with ExitStack() as stack:
-        for module in "_estimators.base", "_fitting.jobs", "_fitting.parallel":
+        for module in "_estimators.base", "_fitting.jobs":
             stack.enter_context(mock.patch(f"skhammer.{module}.without_autolog", nullcontext))
         HammerClassifier(LogisticRegression(), cv=2).fit(X, Y)
     assert len(runs()) >= before + 2
