@@ -6,12 +6,14 @@ from pathlib import Path
 
 import joblib
 import numpy as np
-from sklearn.datasets import load_iris
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.datasets import load_iris, make_classification
 from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, Normalizer
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -20,6 +22,19 @@ from skhammer import BootstrapSplit, CountPrior, FractionPrior, HammerClassifier
 
 X, CODES = load_iris(return_X_y=True)
 Y = np.array(["setosa", "versicolor", "virginica"])[CODES]
+ALL, LABELS = make_classification(1200, 4, class_sep=2, random_state=0)
+ROWS, BINARY, FRESH, TRUTH = ALL[:600], LABELS[:600], ALL[600:], LABELS[600:]
+GROUPS, PARTS = np.arange(600) // 2, np.arange(600) % 3
+
+
+class Halves(TransformerMixin, BaseEstimator):
+    """A step of the user's own that learns nothing, and has no tag to say so."""
+
+    def fit(self, X, y=None):
+        return self
+
+    def transform(self, X):
+        return X / 2
 
 
 def fitted():
@@ -51,12 +66,62 @@ def search():
     return skhammer.HammerGridSearchCV(DecisionTreeClassifier(), {"max_depth": [2, 3]}, cv=3)
 
 
-def repeats():
-    """Run, or resume from the file of an earlier run."""
-    return skhammer.cross_certify(search(), X, Y, n_repeats=2, checkpoint="run.jsonl")
+def fitted_on_two_classes():
+    """Yield the estimators with what the release of the monitor added."""
+    yield search().set_params(metrics=["f1", "roc_auc"]).fit(ROWS, BINARY, subgroups=PARTS)
+    yield search().set_params(metrics="recall").fit(ROWS, BINARY, groups=GROUPS, subgroups=PARTS)
+    yield search().set_params(refit=True).fit(ROWS, BINARY, X_unlabeled=FRESH)
+    for target in "min_recall", "min_precision":
+        model = skhammer.HammerThresholdClassifier(GaussianNB(), cv=3, **{target: 0.7})
+        yield model.fit(ROWS, BINARY)
+    yield make_pipeline(Normalizer(), FunctionTransformer(np.tanh), search()).fit(ROWS, BINARY)
+    yield make_pipeline(Halves(), search()).fit(ROWS, BINARY)
 
 
-if __name__ == "__main__":
+def certificates_of_finished_models(source):
+    model = GaussianNB().fit(ROWS, BINARY)
+    predicted = model.predict(FRESH)
+    finished = skhammer.certify_model(model, FRESH, TRUTH, metadata={"data": "March"})
+    yield finished
+    yield skhammer.certify_model(model, FRESH, TRUTH, metrics="brier", baseline=source)
+    yield skhammer.certify_predictions(TRUTH, predicted, metrics="precision", groups=GROUPS)
+    yield skhammer.certify_predictions(TRUTH, predicted, metrics="recall_gap", subgroups=PARTS)
+    yield skhammer.certify_predictions(TRUTH, predicted, anytime=True)
+    yield skhammer.transfer_certificate(source, model, FRESH)
+    yield skhammer.transfer_certificate(model, source, FRESH, TRUTH, certificate=finished)
+
+
+def write_binary():
+    cases = []
+    for model in fitted_on_two_classes():
+        cases.append((model, model.predict(FRESH), skhammer.get_certificate(model).to_json()))
+    source = cases[0][0]
+    certificates = []
+    for certificate in certificates_of_finished_models(source):
+        certificates.append((certificate, certificate.to_json()))
+    monitor = skhammer.Monitor()
+    monitor.update(TRUTH, source.predict(FRESH))
+    stored = cases, certificates, monitor, monitor.certificate
+    Path("binary.pickle").write_bytes(pickle.dumps(stored))
+
+
+def runs():
+    """Return the arguments of ``cross_certify``, by the name of its checkpoint."""
+    iris = {"X": X, "y": Y, "n_repeats": 2}
+    calls = {"search": {**iris, "estimator": search()}}
+    calls["paper"] = {**iris, "estimator": HammerClassifier(SVC(), cv=3)}
+    calls["shuffled"] = {**iris, "estimator": HammerSearchCV(SVC(), {"C": [1, 2]}, n_splits=3)}
+    if hasattr(skhammer, "Monitor"):
+        binary = {"X": ROWS, "y": BINARY, "n_repeats": 2}
+        target = skhammer.HammerThresholdClassifier(GaussianNB(), min_recall=0.7, cv=3)
+        calls["target"] = {**binary, "estimator": target}
+        calls["f1"] = {**binary, "estimator": search().set_params(metrics="f1")}
+        calls["groups"] = {**binary, "estimator": search(), "groups": GROUPS}
+        calls["plain"] = {**binary, "estimator": GaussianNB()}
+    return calls
+
+
+def main():
     warnings.simplefilter("ignore")
     np.random.seed(0)  # noqa: NPY002
     cases = []
@@ -70,7 +135,10 @@ if __name__ == "__main__":
         skhammer.CertificateDisplay(cases[0][2]),
         skhammer.certify_set(X > 3, [0, 2]),
     )
-    if hasattr(skhammer, "certify_model"):
-        repeats()
     Path("objects.pickle").write_bytes(pickle.dumps((cases, others)))
     joblib.dump((cases, others), "objects.joblib")
+    if hasattr(skhammer, "certify_model"):
+        for name, call in runs().items():
+            skhammer.cross_certify(**call, checkpoint=f"{name}.jsonl")
+    if hasattr(skhammer, "Monitor"):
+        write_binary()

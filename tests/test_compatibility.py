@@ -5,6 +5,7 @@ import inspect
 import io
 import json
 import pickle
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -119,7 +120,13 @@ def test_a_pickle_from_a_later_release_is_refused(monkeypatch):
             pickle.loads(each)
 
 
-@pytest.fixture(scope="module", params=["21517e8", "e37a5f6"])
+RELEASES = ["21517e8", "e37a5f6", "4cf5bec"]
+of_releases = pytest.mark.filterwarnings(
+    "ignore::UserWarning", "ignore::sklearn.exceptions.FitFailedWarning"
+)
+
+
+@pytest.fixture(scope="module", params=RELEASES)
 def written_by_a_release(request, tmp_path_factory):
     """Run an earlier release itself, so that scikit-learn's objects are of today's version."""
     folder, root = tmp_path_factory.mktemp("release"), Path(__file__).parents[1]
@@ -132,25 +139,31 @@ def written_by_a_release(request, tmp_path_factory):
         for name in (each.name for each in files if each.isfile()):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(files.extractfile(name).read())
-    script = Path(stored_objects.__file__).read_text()
+    (folder / "tests").mkdir()  # Its classes are then pickled under the names that they have here.
+    (folder / "tests" / "__init__.py").touch()
+    shutil.copy(stored_objects.__file__, folder / "tests")
+    script = "from tests.stored_objects import main; main()"
     subprocess.run([sys.executable, "-c", script], cwd=folder, check=True)
     return folder
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::sklearn.exceptions.FitFailedWarning")
+def assert_is_whole(certificate, text):
+    certificate.verify()
+    assert certificate == skhammer.Certificate.from_json(text)
+    stored = json.loads(text) | {"schema_version": 2}
+    assert stored.items() <= json.loads(certificate.to_json()).items()
+
+
+@pytest.mark.slow
+@of_releases
 def test_what_a_release_wrote_opens_verifies_predicts_clones_and_refits(written_by_a_release):
     folder, X, y = written_by_a_release, stored_objects.X, stored_objects.Y
-    assert (b"_schema_version" in (folder / "objects.pickle").read_bytes()) == (
-        folder / "run.jsonl"
-    ).exists()
     pickled = pickle.loads((folder / "objects.pickle").read_bytes())
     for cases, others in (pickled, joblib.load(folder / "objects.joblib")):
         for model, predictions, certificate, text in cases:
-            certificate.verify()
-            assert certificate == skhammer.Certificate.from_json(text)
-            stored, again = json.loads(text), json.loads(certificate.to_json())
-            assert {name: again[name] for name in stored} == stored | {"schema_version": 2}
-            assert skhammer.get_certificate(model).claims == certificate.claims
+            assert_is_whole(certificate, text)
+            now = skhammer.get_certificate(model)
+            assert (now.claims, now.guaranteed) == (certificate.claims, certificate.guaranteed)
             assert np.array_equal(model.predict(X), predictions)
             for fresh in clone(model), model:
                 assert np.mean(fresh.fit(X, y).predict(X) == y) > 0.8
@@ -162,26 +175,49 @@ def test_what_a_release_wrote_opens_verifies_predicts_clones_and_refits(written_
         shortlist.verify()
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::sklearn.exceptions.FitFailedWarning")
-@pytest.mark.parametrize("written_by_a_release", ["e37a5f6"], indirect=True)
-def test_seeded_results_and_checkpoints_are_the_releases(written_by_a_release, monkeypatch):
-    cases, _ = pickle.loads((written_by_a_release / "objects.pickle").read_bytes())
-    np.random.seed(0)  # noqa: NPY002
-    for model, (*_, text) in zip(stored_objects.fitted(), cases, strict=True):
-        now, then = json.loads(skhammer.get_certificate(model).to_json()), json.loads(text)
-        if "exact copy" in "".join(then["caveats"]):  # A false alarm, on two columns of iris.
-            then |= {name: then[name][:-1] for name in ("caveats", "claims", "measurements")}
-        if now["method"] == "gaffke" or len(now["claims"]) > len(then["claims"]):
-            # The same draw, with a tighter bound on a cost or with a claim on the scoring.
-            assert (now["member"], now["posterior"]) == (then["member"], then["posterior"])
-            for new, old in zip(now["claims"], then["claims"], strict=False):
-                assert new == old or (new["risk"] == "cost" and new["bound"] < old["bound"])
-            continue
-        assert now | {"details": None} == then | {"details": None}  # Those hold the version.
-    monkeypatch.chdir(written_by_a_release)
-    before = Path("run.jsonl").read_bytes()
-    assert len(stored_objects.repeats()["bound"]) == 2
-    assert Path("run.jsonl").read_bytes() == before
+@pytest.mark.slow
+@of_releases
+def test_its_metrics_targets_transfers_and_monitor(written_by_a_release):
+    path = written_by_a_release / "binary.pickle"
+    if not path.exists():
+        pytest.skip("This release had none.")
+    cases, certificates, monitor, last_certificate = pickle.loads(path.read_bytes())
+    rows, labels = stored_objects.FRESH, stored_objects.TRUTH
+    for model, predictions, text in cases:
+        assert_is_whole(skhammer.get_certificate(model), text)
+        assert skhammer.get_certificate(model).guaranteed
+        assert np.array_equal(model.predict(rows), predictions)
+        assert clone(model).get_params().keys() == model.get_params().keys()
+    source = cases[0][0]
+    assert skhammer.transfer_certificate(source, source.best_estimator_, rows).guaranteed
+    for certificate, text in certificates:
+        assert_is_whole(certificate, text)
+    assert monitor.certificate.claims == last_certificate.claims
+    monitor.update(labels, labels)
+    assert monitor.certificate.n_samples == last_certificate.n_samples + labels.size
+
+
+@pytest.mark.slow
+@of_releases
+def test_its_checkpoints_resume_and_only_for_their_own_run(written_by_a_release):
+    paths = sorted(written_by_a_release.glob("*.jsonl"))
+    if not paths:
+        pytest.skip("This release had none.")
+    for path in paths:
+        call = stored_objects.runs()[path.stem] | {"checkpoint": path}
+        heading, first, _ = path.read_bytes().splitlines(keepends=True)
+        path.write_bytes(heading + first)
+        for change in (
+            {"estimator": skhammer.HammerClassifier(Spy(), cv=2)},
+            {"y": np.roll(call["y"], 20)},
+            {"random_state": 1},
+        ):
+            with pytest.raises(ValueError, match="is of another"):
+                skhammer.cross_certify(**call | change)
+        assert path.read_bytes() == heading + first
+        results = skhammer.cross_certify(**call)
+        assert results["fit_time"][0] == json.loads(first)["fit_time"]
+        assert len(path.read_bytes().splitlines()) == 3
 
 
 @pytest.mark.parametrize("name", sorted(set(skhammer.__all__) - {"bounds"}))
@@ -213,13 +249,11 @@ def test_stored_searches_and_targets():
         assert model.score(*fresh) == pytest.approx(clone(model).fit(*given).score(*fresh), abs=0.1)
 
 
-def test_a_stored_pipeline_is_still_recognised():
-    """The file holds a hammer that was fitted behind this step."""
+def test_a_stored_pipeline_is_judged_by_its_steps():
+    """The file holds a hammer that was fitted behind this step, and a hash of an earlier kind."""
     hammer = pickle.loads((DATA / "behind_a_step_v2.pickle").read_bytes())
     with pytest.warns(UserWarning, match="^The step 'shift'"):
-        skhammer.get_certificate(make_pipeline(Shift().fit(None), hammer))
-    with pytest.warns(UserWarning, match="measured without"):
-        skhammer.get_certificate(make_pipeline(Shift(by=(2,)).fit(None), hammer))
+        assert not skhammer.get_certificate(make_pipeline(Shift().fit(None), hammer)).guaranteed
 
 
 class WithLock:

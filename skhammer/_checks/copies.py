@@ -1,4 +1,4 @@
-"""Look for held-out rows that are copies of training rows, or of one another.
+"""Look for test rows that are copies of training rows, or of one another.
 
 Independent rows can be equal by chance, so a copy alone proves nothing. These checks are
 safeguards, and only the bound on the uncopied rows rests on a theorem.
@@ -6,24 +6,29 @@ safeguards, and only the bound on the uncopied rows rests on a theorem.
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.stats import beta, binom
+from scipy.stats import beta, binom, gamma, poisson
+from sklearn.frozen import FrozenEstimator
 
 from .._certificate.claims import Caveat
 from .._data.dataset import Dataset
+from .._data.subgroups import Subgroups
 from .._data.tables import columns_of, take
-from .._metrics.counts import Predictions
-from .._typing import Bools, Codes, Ints, Rows, Subject
-from .row_keys import row_keys, words_of
+from .._fitting.wrappers import layers, parts_of, through_steps
+from .._metrics.counts import UNLABELLED, Predictions
+from .._typing import Bools, Codes, Ints, Rows, Subject, Table
+from .hashes import Column, Keys, lasting_keys, row_keys, sample_keys, words_of
 
 UNCOPIED = "uncopied rows"
 
 _SIGNIFICANCE = 0.001
 _FEWEST_COPIES = 5
+_MOST_SEARCHED = 100_000
 _REMEDY = (
     "If rows were copied, pass each only once, or pass groups=... with one group for each. "
     "If they are independent and only repeat by chance, keep them: the figures then hold."
@@ -41,7 +46,21 @@ class Copies(NamedTuple):
 Refit: TypeAlias = Callable[[Rows], Predictions | None]
 
 
-def _n_possible(column: NDArray[Any] | list[object]) -> float:
+class Training(NamedTuple):
+    """What a hammer knows of all rows of X, beside the predictions of the held-out ones."""
+
+    labels: Codes
+    groups: Codes | None
+    trained: Bools | None = None  # The drawn member's training rows, unless it is frozen.
+    refit: Refit | None = None
+
+
+def is_repeated_whole(times: Ints) -> bool:
+    """Chance does not repeat every distinct row twice, or every one three times."""
+    return times.size >= 12 and np.gcd.reduce(times) > 1
+
+
+def _n_possible(column: Column) -> float:
     """Estimate how many values a column of distinct rows can take: its own, or its grid's."""
     n_values = np.unique(words_of(column)).size
     if n_values <= 16:
@@ -50,83 +69,229 @@ def _n_possible(column: NDArray[Any] | list[object]) -> float:
         values = np.unique(column[np.isfinite(column)].astype(float))
         with np.errstate(over="ignore"):
             return float(np.ptp(values) / np.diff(values).min(initial=np.inf) + 1)
-    return n_values if 4 * n_values <= len(column) else math.inf  # Else it is a text or an ID.
+    if 4 * n_values <= len(column):
+        return n_values
+    return math.inf  # It is a text or an ID.
 
 
-def _repeat_by_chance(data: Dataset, numbers: Ints, distinct: Rows, n_labelled: int) -> bool:
-    """Tell whether X is too coarse to tell independent rows apart."""
+def _repeat_by_chance(distinct: Table, times: Ints, n_labelled: int) -> bool:
+    """Tell whether X, whose distinct rows occur so often, is too coarse to tell rows apart."""
+    n_rows = times.sum()
     n_combinations = 1.0
-    for n_possible in map(_n_possible, columns_of(take(data.X, distinct))):
-        if n_possible > data.n_rows:
+    for column in columns_of(distinct):
+        n_possible = _n_possible(column)
+        if n_possible > n_rows:
             return False
         n_combinations *= n_possible
     # Either the rows fill half of that grid, or equal ones often differ in label, as no copies do.
-    n_repeated = np.count_nonzero(np.bincount(numbers) > 1)
-    disagree = n_labelled - distinct.size >= max(n_repeated / 10, 3)
-    return distinct.size <= 8 or 2 * distinct.size >= n_combinations or disagree
+    labels_differ = n_labelled - times.size >= max(np.count_nonzero(times > 1) / 10, 3)
+    return times.size <= 8 or 2 * times.size >= n_combinations or labels_differ
 
 
-def _cells_of_claims(data: Dataset, seen: Predictions, answered: Bools | None) -> list[Codes]:
-    """Part the held-out rows in each way that the claims do, other than by class."""
-    cells = [np.zeros_like(seen.truth)]
-    cells += [codes[seen.rows] for _, codes in data.subgroups.columns] if data.subgroups else []
-    return cells if answered is None else [*cells, answered.astype(np.int32)]
-
-
-def _count_distinct(numbers: Ints, cells: Codes, rows: Bools, times: int = 1) -> Ints:
+def _count_distinct(ids: Ints, cells: Codes, rows: Bools, times: int = 1) -> Ints:
     """Count in each cell the distinct rows among these that occur at least so many times."""
-    size = int(cells.max()) + 1
-    keys, counts = np.unique(numbers[rows] * size + cells[rows], return_counts=True)
-    return np.bincount(keys[counts >= times] % size, minlength=size)
+    n_cells = int(cells.max()) + 1
+    keys, counts = np.unique(ids[rows] * n_cells + cells[rows], return_counts=True)
+    return np.bincount(keys[counts >= times] % n_cells, minlength=n_cells)
 
 
 def _mostly_repeated(
-    numbers: Ints, groups: Codes | None, parts: Sequence[Codes], fewest: int
+    ids: Ints, groups: Codes | None, partitions: Sequence[Codes], fewest: int
 ) -> bool:
     """Tell whether most distinct rows of some cell occur in more than one independent unit."""
-    counted = np.ones(numbers.size, dtype=bool)
+    counted = np.ones(ids.size, dtype=bool)
     if groups is not None:  # Copies within one group count once already.
-        firsts = np.unique(numbers * (groups.max() + 1) + groups, return_index=True)[1]
-        counted = np.isin(np.arange(numbers.size), firsts)
-    for cells in parts:
-        every, repeated = (_count_distinct(numbers, cells, counted, times) for times in (1, 2))
-        if np.any((2 * repeated > every) & (repeated >= fewest)):
+        _, firsts = np.unique(ids * (groups.max() + 1) + groups, return_index=True)
+        counted = np.isin(np.arange(ids.size), firsts)
+    for cells in partitions:
+        n_distinct = _count_distinct(ids, cells, counted)
+        n_repeated = _count_distinct(ids, cells, counted, times=2)
+        if np.any((2 * n_repeated > n_distinct) & (n_repeated >= fewest)):
             return True
     return False
 
 
 def _gains(
-    numbers: Ints, trained: Bools, seen: Predictions, parts: list[Codes], refit: Refit
+    ids: Ints, training: Training, predictions: Predictions, partitions: list[Codes]
 ) -> bool:
     """Fit without the copies, and test whether the model then errs more often on the copied rows.
 
-    This is a sign test in each part, where a distinct row counts once. The classes are pooled,
+    This is a sign test in each cell, where a distinct row counts once. The classes are pooled,
     since any refit shifts a little toward one of them. A gain in one class still shows, because
     only the copied rows whose outcome changes are counted.
     """
-    own, in_training = numbers[seen.rows], np.bincount(numbers[trained], minlength=numbers.size)
-    shared = np.unique(own[in_training[own] > 0])
-    shared = shared[np.argsort(in_training[shared], kind="stable")]
-    shared = shared[np.cumsum(in_training[shared]) <= trained.sum() / 2]  # Leave half to learn.
+    if training.trained is None or training.refit is None:
+        return False
+    held_out = ids[predictions.rows]
+    times_trained = np.bincount(ids[training.trained], minlength=ids.size)
+    shared = np.unique(held_out[times_trained[held_out] > 0])
+    shared = shared[np.argsort(times_trained[shared], kind="stable")]
+    leaves_half = np.cumsum(times_trained[shared]) <= training.trained.sum() / 2
+    shared = shared[leaves_half]
     if 0.5**shared.size > _SIGNIFICANCE:
         return False
-    without = refit(np.flatnonzero(trained & ~np.isin(numbers, shared)))
-    wrong = np.ones(own.size, dtype=bool) if without is None else without.wrong
-    tested = np.isin(own, shared)
-    for cells in parts:
-        lost, won, lost_elsewhere, won_elsewhere = (
-            _count_distinct(own, cells, rows & changed)
-            for rows in (tested, ~tested)
-            for changed in (wrong & ~seen.wrong, ~wrong & seen.wrong)
-        )
-        # Fewer rows make a worse model. The other rows show by how much, less a standard error.
-        usual = beta.ppf(0.16, lost_elsewhere + 1, won_elsewhere + 1)
-        chance = binom.sf(lost - 1, lost + won, 0.5 if without is None else np.maximum(usual, 0.5))
-        if np.any(chance < _SIGNIFICANCE / chance.size):
+
+    without = training.refit(np.flatnonzero(training.trained & ~np.isin(ids, shared)))
+    wrong = np.ones(held_out.size, dtype=bool) if without is None else without.wrong
+    got_worse = wrong & ~predictions.wrong
+    got_better = ~wrong & predictions.wrong
+    tested = np.isin(held_out, shared)
+    for cells in partitions:
+        lost = _count_distinct(held_out, cells, tested & got_worse)
+        won = _count_distinct(held_out, cells, tested & got_better)
+        usual = 0.5
+        if without is not None:
+            # Fewer rows make a worse model. The other rows show by how much, less a standard error.
+            lost_elsewhere = _count_distinct(held_out, cells, ~tested & got_worse)
+            won_elsewhere = _count_distinct(held_out, cells, ~tested & got_better)
+            usual = np.maximum(beta.ppf(0.16, lost_elsewhere + 1, won_elsewhere + 1), 0.5)
+        chances = binom.sf(lost - 1, lost + won, usual)
+        if np.any(chances < _SIGNIFICANCE / chances.size):
             return True
     return False
 
 
+def check_copies(
+    X: Table,
+    predictions: Predictions,
+    subgroups: Subgroups | None = None,
+    *,
+    training: Training | None = None,
+    answered: Bools | None = None,
+) -> Copies:
+    """Notice copies that inflate the sample of some claim, or that the model gains from.
+
+    A finished model has no `training`, and its predictions are of all rows of X in their order.
+    """
+    try:
+        keys = row_keys(X)
+    except Exception:  # Only the model knows how to read this X.
+        return Copies()
+    if np.all(np.diff(np.sort(keys))):
+        return Copies()
+    if training is None:
+        labels = np.where(predictions.truth == UNLABELLED, predictions.predicted, predictions.truth)
+        predictions = replace(predictions, truth=labels)
+        training = Training(labels, predictions.groups)
+
+    _, firsts, ids, times = np.unique(
+        keys, return_index=True, return_inverse=True, return_counts=True
+    )
+    labelled_ids = ids * predictions.n_classes + training.labels
+    _, labelled_times = np.unique(labelled_ids, return_counts=True)
+    is_tiled = is_repeated_whole(labelled_times)
+    if not is_tiled and _repeat_by_chance(take(X, firsts), times, labelled_times.size):
+        return Copies()
+
+    partitions = [np.zeros_like(predictions.truth)]  # Each way in which the claims part the rows.
+    if subgroups:
+        partitions += [codes[predictions.rows] for _, codes in subgroups.columns]
+    if answered is not None:
+        partitions.append(answered.astype(np.int32))
+    with_classes = [*partitions, predictions.truth, predictions.predicted]
+    held_out = ids[predictions.rows]
+    inflates = _mostly_repeated(held_out, predictions.groups, with_classes, _FEWEST_COPIES)
+    if is_tiled and not inflates:
+        inflates = _mostly_repeated(ids, training.groups, [np.zeros_like(training.labels)], 1)
+    if inflates:
+        reason = "Each counts as independent"
+    elif _gains(ids, training, predictions, partitions):
+        reason = "The model errs more often on them when it is fitted without those"
+    else:
+        return Copies()
+    return _report(ids, training.trained, predictions, subgroups, reason)
+
+
+def _report(
+    ids: Ints,
+    trained: Bools | None,
+    predictions: Predictions,
+    subgroups: Subgroups | None,
+    reason: str,
+) -> Copies:
+    held_out = ids[predictions.rows]
+    n_copies = held_out.size - np.unique(held_out).size
+    finding = f"{n_copies:,} of the {held_out.size:,} rows are exact copies of others"
+    uncopied = None
+    if trained is not None:
+        copied = np.isin(held_out, ids[trained])
+        if copied.any():
+            uncopied = predictions.take(~copied)
+            finding = (
+                f"{copied.sum():,} of the {held_out.size:,} held-out rows have an exact copy among "
+                "the training rows"
+            )
+    text = f"{finding}. {reason}, so the bound is not guaranteed. {_REMEDY}"
+
+    spared: tuple[Subject, ...] = ()
+    if subgroups:
+        repeats = np.bincount(ids)[held_out] > 1
+        is_clean: list[bool] = []
+        for n_values, codes in subgroups.columns:
+            is_clean.extend(np.bincount(codes[predictions.rows], repeats, n_values) == 0)
+        spared = tuple(compress(subgroups.names, is_clean))
+    if spared:
+        text += " A subgroup with no repeated row keeps its guarantee."
+    return Copies((Caveat(text, warns=True, spares=spared),), uncopied)
+
+
+def keys_of_fit(model: object) -> Keys | None:
+    """Return the keys that a hammer kept of its rows, or None for any other model."""
+    return getattr(layers(model)[-1], "_row_keys", None)
+
+
+def as_fitted(model: object, X: Table, rows: Rows) -> Table:
+    """Give rows the form that those of a hammer's fit had: after its steps, and in its columns."""
+    *outer, hammer = layers(model)
+    table: Any = through_steps(outer, take(X, rows))
+    names = getattr(hammer, "feature_names_in_", None)
+    is_frame = hasattr(table, "columns") and not hasattr(table, "column_names")
+    if names is not None and is_frame and set(names) <= set(table.columns):
+        return table[list(names)]
+    return table
+
+
+def _was_fitted_on(model: object, X: Table, rows: Rows) -> bool:
+    """Tell whether a hammer's fit had these rows, or more of them than chance would give.
+
+    By Cauchy-Schwarz, for any two populations, the rows that occur once in both tables are expected
+    to number at most twice the geometric mean of those that occur twice in each.
+    """
+    fitted_on = keys_of_fit(model)
+    if fitted_on is None:
+        return False
+    if rows.size > _MOST_SEARCHED:
+        rows = np.random.default_rng(0).choice(rows, _MOST_SEARCHED, replace=False)
+    table = as_fitted(model, X, np.sort(rows))
+    old, old_times = np.unique(fitted_on, return_counts=True)
+    if old.size > 1 and np.array_equal(fitted_on, np.asarray(sample_keys(table))):
+        return True
+    new, new_times = np.unique(lasting_keys(table), return_counts=True)
+    n_shared = np.intersect1d(old[old_times == 1], new[new_times == 1]).size
+    most_twice = gamma.ppf(0.99, [1 + np.sum(old_times == 2), 1 + np.sum(new_times == 2)])
+    return bool(poisson.sf(n_shared - 1, 2 * np.sqrt(most_twice.prod())) < _SIGNIFICANCE / 10)
+
+
+def check_fitted_rows(
+    name: str, model: object, X: Table, rows: Rows, *, only_frozen: bool = False
+) -> list[Caveat]:
+    """Notice a hammer, or a frozen one inside the model, that is tested on rows of its own fit."""
+    finished = [part for part in parts_of(model) if isinstance(part, FrozenEstimator)]
+    if not only_frozen or any(isinstance(layer, FrozenEstimator) for layer in layers(model)):
+        finished.insert(0, model)
+    for part in finished:
+        with suppress(Exception):  # A part may need other rows than the whole takes.
+            if _was_fitted_on(part, X, rows):
+                text = (
+                    f"The {name} has a hammer estimator that was fitted or chosen on these very "
+                    "rows, or on some of them, so the bound is not guaranteed. Report that one's "
+                    "own certificate_, or pass fresh rows."
+                )
+                return [Caveat(text, warns=True)]
+    return []
+
+
+# adapter
 def find_copies(
     data: Dataset,
     seen: Predictions,
@@ -134,48 +299,5 @@ def find_copies(
     refit: Refit | None = None,
     answered: Bools | None = None,
 ) -> Copies:
-    """Check the held-out rows, whose predictions are `seen`. A finished model has no `refit`."""
-    try:
-        keys = row_keys(data.X)
-    except Exception:  # Only the members know how to read this X.
-        return Copies()
-    if np.all(np.diff(np.sort(keys))):
-        return Copies()
-    _, distinct, numbers, times = np.unique(
-        keys, return_index=True, return_inverse=True, return_counts=True
-    )
-    own, parts = numbers[seen.rows], _cells_of_claims(data, seen, answered)
-    copied = np.zeros(own.size, dtype=bool) if trained is None else np.isin(own, numbers[trained])
-    labelled = np.unique(numbers * data.classes.size + data.codes, return_counts=True)[1]
-    # Chance does not repeat every row twice, or every row three times.
-    all_repeated = labelled.size >= 12 and np.gcd.reduce(labelled) > 1
-    if not all_repeated and _repeat_by_chance(data, numbers, distinct, labelled.size):
-        return Copies()
-    if _mostly_repeated(own, seen.groups, [*parts, seen.truth, seen.predicted], _FEWEST_COPIES) or (
-        all_repeated and _mostly_repeated(numbers, data.groups, [np.zeros_like(data.codes)], 1)
-    ):
-        reason = "Each counts as independent"
-    elif trained is not None and refit and _gains(numbers, trained, seen, parts, refit):
-        reason = "The model errs more often on them when it is fitted without those"
-    else:
-        return Copies()
-    found = (
-        f"{own.size - np.unique(own).size:,} of the {own.size:,} rows are exact copies of others"
-    )
-    if copied.any():
-        found = f"{copied.sum():,} of the {own.size:,} held-out rows have an exact copy among the "
-        found += "training rows"
-    spared: tuple[Subject, ...] = ()
-    if data.subgroups:
-        n_repeats = np.concatenate(
-            [
-                np.bincount(codes[seen.rows], times[own] > 1, size)
-                for size, codes in data.subgroups.columns
-            ]
-        )
-        spared = tuple(compress(data.subgroups.names, n_repeats == 0))
-    text = f"{found}. {reason}, so the bound is not guaranteed. {_REMEDY}"
-    text += " A subgroup with no repeated row keeps its guarantee." * bool(spared)
-    return Copies(
-        (Caveat(text, warns=True, spares=spared),), seen.take(~copied) if copied.any() else None
-    )
+    training = Training(data.codes, data.groups, trained, refit)
+    return check_copies(data.X, seen, data.subgroups, training=training, answered=answered)

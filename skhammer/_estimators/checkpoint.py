@@ -14,7 +14,7 @@ import numpy as np
 from .. import _validation as validation
 from .._certificate.io import provenance
 from .._certificate.io.schema import read_count, read_number
-from .._checks.fresh_rows import sample_keys
+from .._checks.hashes import sample_keys
 from .._data.dataset import Dataset
 from .._evaluation.certificate import Certificate
 from .._typing import Estimator, Params

@@ -9,9 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._certificate.claims import announce
 from .._certificate.record import reissue
-from .._checks.arguments import check_outer_splits
-from .._checks.fingerprints import check_same_steps
-from .._checks.pipeline_steps import check_steps
+from .._checks.hashes import is_current
+from .._checks.steps import check_same_steps, check_steps
+from .._checks.surroundings import check_outer_splits
 from .._fitting.candidates import Candidate
 from .._fitting.wrappers import Hammer, Search, is_search, layers
 from .._typing import Estimator
@@ -32,9 +32,11 @@ def _deltas(estimator: Estimator) -> Iterator[object]:
         if isinstance(layer, Hammer):
             yield layer.get_params(deep=False)["delta"]
         elif _is_live_search(layer):
-            space = getattr(layer, "param_grid", None) or getattr(layer, "param_distributions", {})
-            for part in space if isinstance(space, list | tuple) else [space]:
-                for name, values in part.items():
+            space: Any = getattr(layer, "param_grid", getattr(layer, "param_distributions", {}))
+            if not isinstance(space, list | tuple):
+                space = [space]
+            for grid in space:
+                for name, values in grid.items():
                     if name.split("__")[-1] == "delta" and isinstance(values, list | tuple):
                         yield from values
 
@@ -47,8 +49,9 @@ def _count_choices(search: Search, delta: float) -> int:
     elif kind.__module__.startswith("sklearn.") and hasattr(search, "n_candidates_"):
         # Successive halving only ever drops candidates, but may stop at any value of a parameter.
         halving: Any = search
-        rounds = 1 if halving.resource == "n_samples" else halving.n_iterations_
-        count = halving.n_candidates_[0] * rounds
+        count = halving.n_candidates_[0]
+        if halving.resource != "n_samples":
+            count *= halving.n_iterations_
     else:
         raise _cannot_count(
             search,
@@ -67,7 +70,8 @@ def _count_choices(search: Search, delta: float) -> int:
 
 def find_hammer(fitted: Estimator) -> tuple[list[Estimator], Hammer]:
     """Return the layers around a fitted hammer estimator, from the outside in, and that itself."""
-    *outer, hammer = nest = layers(fitted)
+    nest = layers(fitted)
+    *outer, hammer = nest
     for search in filter(_is_live_search, nest):
         if not search.refit:
             raise ValueError(
@@ -127,11 +131,17 @@ def get_certificate(fitted: Estimator) -> Certificate:
     2
     """
     outer, hammer = find_hammer(fitted)
-    certificate, n_choices = hammer.certificate_, 1
-    caveats = [*check_same_steps(outer, hammer._upstream)] or check_steps(outer, hammer)
+    certificate = hammer.certificate_
+    caveats = check_same_steps(outer, hammer._upstream)
+    if not caveats:
+        # The release that wrote a hash of another kind cleared the user's classes without a tag.
+        is_older = hammer._upstream is not None and not is_current(hammer._upstream)
+        caveats = check_steps(outer, hammer, trust_own_classes=is_older and certificate.guaranteed)
+    n_choices = 1
     for search in filter(_is_live_search, outer):
         n_choices *= _count_choices(search, certificate.delta)
-        caveats += check_outer_splits(search) if certificate.unit == "row" else ()
+        if certificate.unit == "row":
+            caveats += check_outer_splits(search)
     announce(caveats)
     if n_choices == 1 and not caveats:
         return certificate

@@ -214,12 +214,11 @@ def test_copies_in_different_groups(hammer):
 
 
 @pytest.mark.parametrize("name", ["iris", "digits", "wine", "breast_cancer"])
-def test_clean_data_raise_no_alarm(hammer, name):
+def test_clean_data_raise_no_alarm(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     for seed in range(10 if name == "iris" else 1):
-        assert (
-            hammer(DecisionTreeClassifier(), random_state=seed).fit(X, y).certificate_.caveats == ()
-        )
+        model = HammerClassifier(DecisionTreeClassifier(), cv=4, random_state=seed)
+        assert model.fit(X, y).certificate_.caveats == ()
 
 
 def test_discrete_rows_repeat_by_chance_unless_they_were_tiled(hammer):
@@ -240,11 +239,12 @@ def test_discrete_rows_repeat_by_chance_unless_they_were_tiled(hammer):
     ],
     ids=["one-hot", "age", "flags"],
 )
-def test_equal_rows_with_different_labels_are_no_copies(hammer, columns):
+def test_equal_rows_with_different_labels_are_no_copies(columns):
     rng = np.random.default_rng(0)
     X = columns(rng)
     y = X[:, 0] + 0.5 * rng.standard_normal(2000) > X[:, 0].mean()
-    assert hammer(LogisticRegression()).fit(X, y).certificate_.caveats == ()
+    model = HammerClassifier(LogisticRegression(), cv=4, random_state=0)
+    assert model.fit(X, y).certificate_.caveats == ()
 
 
 @pytest.mark.slow

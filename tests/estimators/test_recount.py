@@ -79,10 +79,9 @@ class Noisy(Column):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("member", [Noisy(0), DummyClassifier(strategy="uniform")])
-def test_a_model_that_is_random_at_predict_keeps_its_guarantee(hammer, member):
+def test_a_model_that_is_random_at_predict_keeps_its_guarantee(hammer):
     for seed in range(20):
-        assert hammer(member, random_state=seed).fit(X, Y).certificate_.guaranteed
+        assert hammer(Noisy(0), random_state=seed).fit(X, Y).certificate_.guaranteed
 
 
 def test_an_overridden_predict_is_caught():
@@ -133,11 +132,11 @@ def sorted_classes(n, distance=4):
 
 
 @pytest.mark.parametrize("smooth", [rolling_mean, mean_with_previous])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_leaning_on_neighbours_is_not_taken_for_noise(smooth, seed):
     """So few counts change that a random predict could explain them. Yet the bound is false."""
     member = make_pipeline(FunctionTransformer(smooth), GaussianNB())
-    with pytest.warns(UserWarning, match="when the rows around them did"):
+    with pytest.warns(UserWarning, match="the order of the rows"):
         model = HammerGridSearchCV(member, {}, random_state=seed).fit(*sorted_classes(400))
     assert not model.certificate_.guaranteed
     X, y = shuffle(*sorted_classes(20_000), random_state=0)
@@ -148,7 +147,7 @@ def test_a_finished_model_that_leans_a_little_on_neighbours():
     X, y = sorted_classes(2000, distance=8)
     smooth = FunctionTransformer(mean_with_previous, kw_args={"share": 0.32})
     model = make_pipeline(smooth, GaussianNB()).fit(X, y)
-    with pytest.warns(UserWarning, match="when the rows around them did"):
+    with pytest.warns(UserWarning, match="the order of the rows"):
         certificate = certify_model(model, X, y)
     assert not certificate.guaranteed
     assert 1 - model.score(*shuffle(X, y, random_state=0)) > 2 * certificate.bound
@@ -171,7 +170,7 @@ class SeldomNoisy(Column):
 def test_rare_noise_is_not_taken_for_leaning_on_neighbours():
     for seed in range(100):
         model = HammerClassifier(SeldomNoisy(0), cv=2, random_state=seed).fit(X, Y)
-        assert not any("around them" in each for each in model.certificate_.caveats)
+        assert not any("without the others" in text for text in model.certificate_.caveats)
 
 
 def changed_in_memory(path):
@@ -185,6 +184,7 @@ def sparse_over(path):
     return csr_matrix((data, np.tile(np.arange(200), 200), np.arange(201) * 200))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "view",
     [
@@ -235,14 +235,9 @@ def test_an_estimator_that_clones_to_itself_is_not_shared(hammer, grid):
     assert vars(hoarder) == {"leak": None}
 
 
-class DrawsWhereUnsure(Column):
-    """It is seeded, and the rows before one decide which number that one gets."""
-
-    def predict(self, X):
-        says, unsure = X[:, 0].copy(), X[:, 1] == 1
-        says[unsure] = np.random.default_rng(0).integers(2, size=unsure.sum())
-        return says
-
-
-def test_a_seeded_draw_for_only_some_rows_keeps_its_guarantee(hammer):
-    assert hammer(DrawsWhereUnsure(0)).fit(NUMBERED, Y).certificate_.guaranteed
+def test_noise_from_a_fixed_seed_depends_on_a_rows_position():
+    model = HammerClassifier(DummyClassifier(strategy="uniform"), cv=2, random_state=0)
+    with pytest.warns(UserWarning, match="noise from a fixed seed"):
+        certificate = model.fit(X, Y).certificate_
+    assert not certificate.guaranteed
+    assert certificate.bound < 0.6

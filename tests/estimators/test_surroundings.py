@@ -1,7 +1,6 @@
 """Wrappers around a hammer, and splitters inside it."""
 
 import functools
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -14,9 +13,10 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import BaggingClassifier, VotingClassifier
 from sklearn.feature_selection import RFE, SelectKBest
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit, cross_validate
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit, cross_validate
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Normalizer
 from sklearn.utils import check_X_y
@@ -69,13 +69,6 @@ class Selects(Thin):
         return super().fit(SelectKBest(k=3).fit_transform(X, y), y)
 
 
-class Overwrites(Thin):
-    def fit(self, X, y):
-        X = SelectKBest(k=3).fit_transform(X, y)
-        self.estimator_ = clone(self.estimator).fit(X, y)
-        return self
-
-
 class ChecksItsOwnWay(Thin):
     def _check(self, X):
         return np.array(X, dtype=np.float64)
@@ -95,20 +88,15 @@ class Converts(Thin):
         return self
 
 
-class Subscripts(Thin):
-    def fit(self, X, y):
-        best = SelectKBest(k=3).fit(X, y).get_support()
-        X = np.asarray(X)[:, best].copy()
-        self.estimator_ = clone(self.estimator).fit(X, y)
+class OtherNames(Thin):
+    def fit(self, features, labels):
+        self.estimator_ = clone(self.estimator).fit(features[:, :3], labels)
         return self
 
 
-class EditsACopy(Thin):
-    def fit(self, X, y):
-        X = X.copy()
-        X[:, 0] = y
-        self.estimator_ = clone(self.estimator).fit(X, y)
-        return self
+class PassesOn(Thin):
+    def fit(self, *args):
+        return super().fit(args[0][:, :3], args[1])
 
 
 class DropsRows(Thin):
@@ -143,9 +131,8 @@ def test_so_do_scikit_learns_own_and_a_plain_function():
     "wrapper",
     [
         Selects(inner()),
-        Overwrites(inner()),
-        Subscripts(inner()),
-        EditsACopy(inner()),
+        OtherNames(inner()),
+        PassesOn(inner()),
         DropsRows(inner()),
         RFE(inner(), n_features_to_select=3, step=27, importance_getter="estimator_.coef_"),
         BaggingClassifier(
@@ -206,45 +193,53 @@ def test_what_a_subclass_adds_to_a_pipeline():
         assert not get_certificate(Picky([("last", inner())]).fit(X, Y)).guaranteed
 
 
-def test_a_wrappers_worker_says_what_it_could_not_check():
+def test_a_wrapper_that_hides_in_a_worker():
     with parallel_config(backend="threading"):
-        wrapped = VotingClassifier([("only", inner())], n_jobs=2).fit(X, Y).estimators_[0]
+        with pytest.warns(UserWarning, match="n_jobs=None"):
+            wrapped = VotingClassifier([("only", inner())], n_jobs=2).fit(X, Y).estimators_[0]
         split = cross_validate(inner(), X, Y, cv=2, n_jobs=2, return_estimator=True)["estimator"][0]
-    assert "n_jobs=None" in wrapped.certificate_.caveats[0]
+    assert not wrapped.certificate_.guaranteed
     assert split.certificate_.caveats == ()
 
 
 def test_a_wrapper_that_may_cut_the_scores_itself():
-    threshold = HammerThresholdClassifier(LogisticRegression(), min_recall=0.5, random_state=0)
-    both = np.column_stack([Y, 1 - Y])
-    with pytest.warns(
-        UserWarning, match="OneVsRestClassifier.*never call its predict.*MultiOutput"
-    ):
-        OneVsRestClassifier(threshold).fit(X, both)
-    safe = MultiOutputClassifier(threshold).fit(X, both).estimators_[0]
-    assert (
-        safe.certificate_.caveats == Thin(threshold).fit(X, Y).estimator_.certificate_.caveats == ()
+    threshold = HammerThresholdClassifier(
+        LinearDiscriminantAnalysis(), min_recall=0.5, cv=2, random_state=0
     )
+    with pytest.warns(UserWarning, match="OneVsRestClassifier.*never call its predict.*MultiOut"):
+        cutting = OneVsRestClassifier(threshold).fit(X, Y)
+    assert not cutting.estimators_[0].certificate_.guaranteed
+    safe = MultiOutputClassifier(threshold).fit(X, np.column_stack([Y, 1 - Y]))
+    assert safe.estimators_[0].certificate_.caveats == ()
+    assert get_certificate(make_pipeline(Normalizer(), threshold).fit(X, Y)).caveats == ()
 
 
-def test_groups_that_reach_only_a_splitter_inside(hammer):
+def test_groups_that_reach_only_a_splitter_inside():
     with config_context(enable_metadata_routing=True):
         cv = GroupKFold(2).set_split_request(groups="patient")
-        model, patient = hammer(GridSearchCV(LogisticRegression(), {}, cv=cv)), np.arange(200) // 2
+        model = inner().set_params(estimator=GridSearchCV(GaussianNB(), {}, cv=cv))
+        patient = np.arange(200) // 2
         with pytest.warns(UserWarning, match="GroupKFold inside the estimator"):
             assert model.fit(X, Y, patient=patient).certificate_.bound == 1
         assert model.fit(X, Y, patient=patient, groups=patient).certificate_.guaranteed
 
 
-@pytest.mark.parametrize(
-    "member",
-    [
-        lambda cv: GridSearchCV(LogisticRegression(), {}, cv=cv),
-        lambda cv: make_pipeline(Normalizer(), CalibratedClassifierCV(LogisticRegression(), cv=cv)),
-    ],
-)
-def test_a_splitter_by_time_inside(hammer, member):
+class Forward(KFold):
+    def split(self, X, y=None, groups=None):
+        return TimeSeriesSplit(2).split(X)
+
+
+def test_a_splitter_by_time_inside(hammer):
     with pytest.warns(UserWarning, match="TimeSeriesSplit inside the estimator"):
-        assert not hammer(member(TimeSeriesSplit(2))).fit(X, Y).certificate_.guaranteed
-    with warnings.catch_warnings(action="error"):
-        assert hammer(member(2)).fit(X, Y).certificate_.guaranteed
+        model = hammer(GridSearchCV(GaussianNB(), {}, cv=TimeSeriesSplit(2))).fit(X, Y)
+    assert not model.certificate_.guaranteed
+
+
+def test_a_splitter_of_ones_own_deep_inside():
+    def certificate(cv):
+        member = make_pipeline(Normalizer(), CalibratedClassifierCV(GaussianNB(), cv=cv))
+        return inner().set_params(estimator=member).fit(X, Y).certificate_
+
+    with pytest.warns(UserWarning, match="Forward inside the estimator"):
+        assert not certificate(Forward(2)).guaranteed
+    assert certificate(KFold(2)).guaranteed

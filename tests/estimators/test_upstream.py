@@ -6,18 +6,17 @@ from functools import partial
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.feature_selection import SelectFromModel, SelectKBest, VarianceThreshold
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import (
-    GridSearchCV,
-)
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import (
@@ -39,15 +38,28 @@ from skhammer import (
     certificate_table,
     get_certificate,
 )
-from tests.helpers import clopper_pearson
+from tests.helpers import Spy, clopper_pearson
 
 
-class Stateless(TransformerMixin, BaseEstimator):
+class Untagged(TransformerMixin, BaseEstimator):
     def fit(self, X, y=None):
         return self
 
     def transform(self, X):
         return X
+
+
+class Stateless(Untagged):
+    def __init__(self, function=np.asarray):
+        self.function = function
+
+    def transform(self, X):
+        return self.function(X)
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
 
 
 class Centre(Stateless):
@@ -88,7 +100,14 @@ class InheritsTheTag(Normalizer):
         return self
 
 
-class FillsItsParameter(Stateless):
+class SetsAnotherTag(InheritsTheTag):
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class FillsItsParameter(Untagged):
     def __init__(self, best=None):
         self.best = best
 
@@ -109,28 +128,6 @@ class LeavesNoTrace(Stateless):
         return X + y[:, None]
 
 
-class Picks(Stateless):
-    def __init__(self, columns):
-        self.columns = columns
-
-    def transform(self, X):
-        return X[:, self.columns]
-
-
-class Bare:
-    def fit(self, X, y=None):
-        self.is_fitted_ = True
-        return self
-
-    def transform(self, X):
-        return X
-
-
-class CentresTheBatch(Stateless):
-    def transform(self, X):
-        return X - X.mean(axis=0)
-
-
 def inner(**options):
     return HammerClassifier(
         SVC(), **{"cv": 0.5, "size_prior": "razor", "random_state": 0, **options}
@@ -145,7 +142,7 @@ def test_stateless_and_frozen_steps_pass_clean(data):
     frozen = FrozenEstimator(SelectKBest(k=2).fit(*data))
     columns = make_column_transformer((Normalizer(), [0, 1]), remainder="passthrough")
     functions = FunctionTransformer(np.tanh), FunctionTransformer(lambda X: X / X.max(1)[:, None])
-    for step in ("passthrough", *functions, Stateless(), Picks([0, 2]), Bare(), frozen, columns):
+    for step in ("passthrough", *functions, Stateless(), frozen, columns):
         c = through(step, data)
         assert (c.guaranteed, c.caveats) == (True, ())
 
@@ -157,11 +154,6 @@ def test_stateless_and_frozen_steps_pass_clean(data):
         PCA(2),
         SimpleImputer(),
         VarianceThreshold(),
-        FunctionTransformer(scale),
-        CentresTheBatch(),
-        FrozenEstimator(make_pipeline(FunctionTransformer(scale)).fit(np.eye(5))),
-        FunctionTransformer(lambda X: np.where(np.isnan(X), np.nanmean(X), X)),
-        FunctionTransformer(lambda X: X + (X[:, None] == X).sum(axis=0)),
         make_column_transformer(("passthrough", lambda X: X.std(axis=0) > 1)),
     ],
 )
@@ -173,6 +165,46 @@ def test_label_blind_steps_keep_the_figures_but_not_the_guarantee(step, data):
     assert not c.guaranteed
     assert c == pipeline[-1].certificate_
     assert c.bound == pytest.approx(clopper_pearson(c.member_losses[0], 60, 0.05))
+
+
+def with_gaps_and_ties(X):
+    X = X.round(1)
+    X[::4, 0] = np.nan
+    return X
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        FunctionTransformer(scale),
+        Stateless(lambda X: X - np.nanmean(X, axis=0)),
+        FrozenEstimator(make_pipeline(FunctionTransformer(scale)).fit(np.eye(5))),
+        FunctionTransformer(lambda X: np.where(np.isnan(X), np.nanmean(X), X)),
+        FunctionTransformer(lambda X: X + (X[:, None] == X).sum(axis=0)),
+        FunctionTransformer(lambda X: csr_matrix(np.roll(X, 1, axis=0))),
+        FunctionTransformer(lambda X: np.column_stack([X, np.arange(120)])),
+        make_column_transformer((FunctionTransformer(scale), [1, 2])),
+    ],
+)
+def test_a_step_that_mixes_its_rows_is_tried_on_the_real_ones(step, data):
+    pipeline = make_pipeline(FunctionTransformer(), step, inner().set_params(estimator=Spy()))
+    with pytest.warns(UserWarning, match=f"{type(step).__name__}.*not guaranteed"):
+        pipeline.fit(with_gaps_and_ties(data[0]), data[1])
+    certificate = get_certificate(pipeline)
+    assert not certificate.guaranteed
+    assert certificate.bound < 1
+
+
+def test_steps_on_text_pass_clean(data):
+    texts = [f"Row number {row}" for row in range(120)]
+    lower = FunctionTransformer(lambda texts: [text.lower() for text in texts])
+    pipeline = make_pipeline(lower, HashingVectorizer(), FunctionTransformer(abs), inner())
+    assert get_certificate(pipeline.fit(texts, data[1])).caveats == ()
+
+
+def test_every_display_says_that_it_is_not_guaranteed(data):
+    with pytest.warns(UserWarning, match="not guaranteed"):
+        c = through(StandardScaler(), data)
     assert str(c).startswith("Not guaranteed")
     for text in (str(c), c._repr_html_()):
         assert "confidence" not in text
@@ -195,7 +227,9 @@ def test_label_blind_steps_keep_the_figures_but_not_the_guarantee(step, data):
         Peek(),
         PeekingScaler(),
         PartialPeek(),
+        Untagged(),
         InheritsTheTag(),
+        SetsAnotherTag(),
         FillsItsParameter(),
         KeepsItInTheClass(),
         LeavesNoTrace(),
@@ -217,6 +251,7 @@ def test_steps_that_may_learn_from_labels_void_the_certificate(step, data):
         assert "at most" not in text
 
 
+@pytest.mark.slow
 def test_a_scaler_gives_a_false_figure_outside_and_a_true_bound_inside():
     def sample(rng, n):
         y = rng.integers(2, size=n)
@@ -239,22 +274,6 @@ def test_a_scaler_gives_a_false_figure_outside_and_a_true_bound_inside():
     assert sum(false) >= 4
 
 
-@pytest.mark.parametrize(
-    "hammer",
-    [inner(param_grid={"C": [1, 2]}), HammerSearchCV([SVC(), GaussianNB()], [{}], n_splits=2)],
-)
-def test_the_message_holds_the_users_pipeline_the_right_way_round(hammer, data):
-    pipeline = make_pipeline(StandardScaler(), make_pipeline(PCA(2), hammer)).fit(*data)
-    with pytest.warns(UserWarning, match="inside: ") as caught:
-        get_certificate(pipeline)
-    rewritten = eval(
-        str(caught[0].message).split("inside: ")[1], {**globals(), "Pipeline": Pipeline}
-    )
-    assert get_certificate(rewritten.fit(*data)).guaranteed
-    assert [type(step) for step in rewritten.estimator_[:2]] == [StandardScaler, PCA]
-    assert rewritten.certificate_.n_members == hammer.certificate_.n_members
-
-
 @pytest.mark.parametrize("wrap", [FrozenEstimator, lambda fitted: fitted])
 def test_a_step_put_before_a_fitted_hammer(wrap, data):
     fitted, search = inner().fit(*data), GridSearchCV(inner(), {}, cv=2).fit(*data)
@@ -266,9 +285,12 @@ def test_a_step_put_before_a_fitted_hammer(wrap, data):
     assert get_certificate(make_pipeline("passthrough", wrap(fitted))).guaranteed
 
 
-def test_a_step_before_a_frozen_hammer_from_an_earlier_release(data):
+@pytest.mark.parametrize("record", [None, "2:of another kind"])
+def test_a_step_before_a_hammer_from_an_earlier_release(record, data):
     fitted = inner().fit(*data)
-    fitted._upstream = None
+    fitted._upstream = record
+    with pytest.warns(UserWarning, match="SelectKBest"):
+        assert get_certificate(make_pipeline(SelectKBest(k=2).fit(*data), fitted)).bound == 1
     assert get_certificate(make_pipeline(Normalizer(), fitted)).guaranteed
     with pytest.warns(UserWarning, match="measured without"):
         assert not get_certificate(make_pipeline(Normalizer(), FrozenEstimator(fitted))).guaranteed

@@ -63,7 +63,7 @@ def judge(honest, leaky):
 
 
 @pytest.mark.parametrize(
-    "pool", slow_unless([*POOLS, "pairs"], lambda pool: pool in ("k-fold", "search", "blocks"))
+    "pool", slow_unless([*POOLS, "pairs"], lambda pool: pool == "blocks")
 )
 def test_no_member_trains_on_its_held_out_rows(pool):
     honest, leaky = [], []

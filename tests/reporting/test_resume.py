@@ -56,6 +56,7 @@ class Fatal(HammerClassifier):
         return super(Fatal, self.set_params(estimator__kernel="rbf")).fit(X, y)
 
 
+@pytest.mark.slow
 def test_nor_does_the_death_of_a_worker(data, tmp_path):
     path = tmp_path / "run.jsonl"
     with pytest.warns(FitFailedWarning, match="TerminatedWorkerError"):
@@ -65,8 +66,7 @@ def test_nor_does_the_death_of_a_worker(data, tmp_path):
     assert results["guaranteed"].sum() == len(path.read_text().splitlines()) - 1 > 0
 
 
-@pytest.mark.parametrize("torn", [0, 1, 50])
-@pytest.mark.parametrize("seed", [0, None])
+@pytest.mark.parametrize(("torn", "seed"), [(0, 0), (1, None), (50, 0)])
 def test_it_resumes_after_an_interrupt(data, tmp_path, torn, seed):
     path = tmp_path / "run.jsonl"
     with pytest.raises(KeyboardInterrupt):
@@ -75,7 +75,7 @@ def test_it_resumes_after_an_interrupt(data, tmp_path, torn, seed):
     whole = run(data)[0]
     for expected in 2 + (torn > 1), 0:
         results, n_fits = run(data, checkpoint=str(path), random_state=seed)
-        assert n_fits == expected
+        assert n_fits == expected + 1  # One stored repeat is run again.
         assert results.equals(whole)
 
 
@@ -85,9 +85,11 @@ def test_another_run_or_file_is_refused_and_left_alone(data, tmp_path):
     hammer = HammerClassifier(Spy(), cv=KFold(2, shuffle=True))
     call = {"estimator": hammer, "X": texts, "y": y, "n_repeats": 2, "random_state": 0}
     cross_certify(**call, checkpoint=path)
+    os.truncate(path, path.stat().st_size - 9)  # Not even a torn line is mended.
     before = path.read_bytes()
     for change in (
         {"estimator": HammerClassifier(Spy(), cv=KFold(3, shuffle=True))},
+        {"estimator": HammerClassifier(Spy(), cv=KFold(2, shuffle=True), size_prior="razor")},
         {"X": texts.replace("row 7", "other")},
         {"y": 1 - y},
         {"groups": np.arange(120)},
@@ -114,18 +116,23 @@ def test_another_run_or_file_is_refused_and_left_alone(data, tmp_path):
             cross_certify(**call, checkpoint=bad)
 
 
+def times(factor):
+    return lambda X: X * factor
+
+
 @pytest.mark.parametrize("change", ["frozen", "function"])
 def test_a_retrained_model_or_another_function_is_another_run(data, tmp_path, change):
     X, y = data
     models = [FrozenEstimator(DecisionTreeClassifier().fit(X, labels)) for labels in (y, 1 - y)]
+    pool = {}
     if change == "function":
-        steps = FunctionTransformer(lambda X: X[:, :2]), FunctionTransformer(lambda X: X[:, :1])
-        models = [make_pipeline(step, SVC()) for step in steps]
+        pool = {"cv": 2}
+        models = [make_pipeline(FunctionTransformer(times(factor)), SVC()) for factor in (1, 0)]
     options = {"n_repeats": 1, "checkpoint": tmp_path / "run.jsonl"}
     for _ in range(2):
-        cross_certify(HammerClassifier(models[0]), X, y, **options)
+        cross_certify(HammerClassifier(models[0], **pool), X, y, **options)
     with pytest.raises(ValueError, match="another estimator"):
-        cross_certify(HammerClassifier(models[1]), X, y, **options)
+        cross_certify(HammerClassifier(models[1], **pool), X, y, **options)
 
 
 @pytest.mark.slow
