@@ -99,9 +99,9 @@ def write_binary():
     certificates = []
     for certificate in certificates_of_finished_models(source):
         certificates.append((certificate, certificate.to_json()))
-    monitor = skhammer.Monitor()
+    monitor = skhammer.RiskMonitor("error", 0.2)
     monitor.update(TRUTH, source.predict(FRESH))
-    stored = cases, certificates, monitor, monitor.certificate
+    stored = cases, certificates, monitor, monitor.evidence_
     Path("binary.pickle").write_bytes(pickle.dumps(stored))
 
 
@@ -111,7 +111,7 @@ def runs():
     calls = {"search": {**iris, "estimator": search()}}
     calls["paper"] = {**iris, "estimator": HammerClassifier(SVC(), cv=3)}
     calls["shuffled"] = {**iris, "estimator": HammerSearchCV(SVC(), {"C": [1, 2]}, n_splits=3)}
-    if hasattr(skhammer, "Monitor"):
+    if hasattr(skhammer, "RiskMonitor"):
         binary = {"X": ROWS, "y": BINARY, "n_repeats": 2}
         target = skhammer.HammerThresholdClassifier(GaussianNB(), min_recall=0.7, cv=3)
         calls["target"] = {**binary, "estimator": target}
@@ -140,5 +140,5 @@ def main():
     if hasattr(skhammer, "certify_model"):
         for name, call in runs().items():
             skhammer.cross_certify(**call, checkpoint=f"{name}.jsonl")
-    if hasattr(skhammer, "Monitor"):
+    if hasattr(skhammer, "RiskMonitor"):
         write_binary()

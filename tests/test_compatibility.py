@@ -181,7 +181,7 @@ def test_its_metrics_targets_transfers_and_monitor(written_by_a_release):
     path = written_by_a_release / "binary.pickle"
     if not path.exists():
         pytest.skip("This release had none.")
-    cases, certificates, monitor, last_certificate = pickle.loads(path.read_bytes())
+    cases, certificates, monitor, evidence = pickle.loads(path.read_bytes())
     rows, labels = stored_objects.FRESH, stored_objects.TRUTH
     for model, predictions, text in cases:
         assert_is_whole(skhammer.get_certificate(model), text)
@@ -192,9 +192,9 @@ def test_its_metrics_targets_transfers_and_monitor(written_by_a_release):
     assert skhammer.transfer_certificate(source, source.best_estimator_, rows).guaranteed
     for certificate, text in certificates:
         assert_is_whole(certificate, text)
-    assert monitor.certificate.claims == last_certificate.claims
-    monitor.update(labels, labels)
-    assert monitor.certificate.n_samples == last_certificate.n_samples + labels.size
+    assert (monitor.evidence_, monitor.alarm_) == (evidence, False)
+    assert monitor.update(labels, 1 - labels).alarm_
+    assert monitor.n_samples_ == 2 * labels.size
 
 
 @pytest.mark.slow

@@ -199,7 +199,8 @@ def check_surroundings(
                 caveats.append(_may_cut_the_scores(layer))
         # What a subclass adds to a Pipeline or a search is a wrapper of its own.
         if is_known and (is_new or call.module.startswith(_LIBRARIES)):
-            inputs[id(pipeline)] = call.X
+            if pipeline is not None:
+                inputs[id(pipeline)] = call.X
         elif not _is_same_table(call.X, X):
             caveats.append(_hands_over_other_data(layer))
         X = call.X

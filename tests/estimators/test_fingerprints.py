@@ -5,7 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
-from collections import defaultdict, deque
+from collections import deque
 from functools import partial
 
 import numpy as np
@@ -21,10 +21,10 @@ from sklearn.impute import KNNImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.manifold import Isomap
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
+from sklearn.preprocessing import OrdinalEncoder
 from sklearn.tree import DecisionTreeClassifier
 
-from skhammer import HammerClassifier, cross_certify, get_certificate
+from skhammer import HammerClassifier, get_certificate
 from skhammer._checks.hashes import state_hash
 
 

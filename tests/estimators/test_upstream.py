@@ -17,8 +17,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
-from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import Pipeline, make_pipeline, make_union
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
     FunctionTransformer,
     Normalizer,
@@ -33,7 +32,6 @@ from skhammer import (
     Certificate,
     CertificateDisplay,
     HammerClassifier,
-    HammerSearchCV,
     SelectHammerFdr,
     certificate_table,
     get_certificate,

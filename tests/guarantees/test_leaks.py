@@ -62,9 +62,7 @@ def judge(honest, leaky):
         assert_fails(failures, DELTA)
 
 
-@pytest.mark.parametrize(
-    "pool", slow_unless([*POOLS, "pairs"], lambda pool: pool == "blocks")
-)
+@pytest.mark.parametrize("pool", slow_unless([*POOLS, "pairs"], lambda pool: pool == "blocks"))
 def test_no_member_trains_on_its_held_out_rows(pool):
     honest, leaky = [], []
     for seed in SEEDS:
