@@ -20,9 +20,9 @@ from .._typing import Bools, Classifier, Floats, Labels, Rows
 
 Outputs: TypeAlias = NDArray[Any]  # Labels, answers, scores or features, for each row.
 
-_SHUFFLED_ROWS = 2048
 _FEWEST_ALIKE = 32
-_MOST_ALIKE = 256
+_SMALL_BATCH = 256
+_LARGE_BATCH = 10_000
 _REPEATS = 4  # A model that is seldom random may repeat itself once by chance.
 _ROUNDING = 1e-6  # Of a total, summed in another order.
 _DEVIATIONS = 6  # The drawn member's luck is up to about three of them, and chance the rest.
@@ -39,17 +39,17 @@ def _is_too_far(gap: float, n_rows: int, noise: int) -> bool:
 
 
 def _smaller_batches(outputs: Outputs) -> list[Rows]:
-    """Choose shuffled rows: those with the lowest outputs, those with the highest, and any."""
+    """Choose shuffled rows: a few of the lowest outputs, of the highest and of any, then many."""
     shuffled = np.random.default_rng(0).permutation(len(outputs))
     values = outputs.reshape(shuffled.size, -1)[:, 0]
     ascending = shuffled[np.argsort(values[shuffled], kind="stable")]
     batches = []
     for order in ascending, ascending[::-1]:
         n_alike = np.count_nonzero(values == values[order[0]])
-        size = min(max(n_alike, _FEWEST_ALIKE), _MOST_ALIKE, math.ceil(order.size / 2))
+        size = min(max(n_alike, _FEWEST_ALIKE), _SMALL_BATCH, math.ceil(order.size / 2))
         batches.append(order[:size])
-    size = min(_SHUFFLED_ROWS, math.ceil(0.75 * shuffled.size))
-    return [*batches, shuffled[:size]]
+    size = min(_SMALL_BATCH, math.ceil(0.75 * shuffled.size))
+    return [*batches, shuffled[:size], shuffled[:_LARGE_BATCH]]
 
 
 def _count_changed(new: Outputs, old: Outputs, slack: Floats | None) -> int:
@@ -74,9 +74,14 @@ def check_batches(
     slack = None
     if may_round:
         slack = 1e-4 * np.median(np.abs(np.nan_to_num(outputs, posinf=0, neginf=0)), axis=0) + 1e-6
-    for rows in _smaller_batches(outputs):
+    batches = _smaller_batches(outputs)
+    any_changed = False
+    for rows in batches:
+        if rows is batches[-1] and not any_changed:  # The large one only settles a doubt.
+            break
         again = apply(rows)
         n_changed = _count_changed(again, outputs[rows], slack)
+        any_changed |= n_changed > 0
         if n_changed <= last_bits(rows.size):
             continue
         noise = max(_count_changed(apply(rows), again, slack) for _ in range(_REPEATS))
