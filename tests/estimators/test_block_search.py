@@ -54,10 +54,10 @@ def test_it_reports_like_grid_search():
     assert table.rank_test_score.tolist() == theirs.cv_results_["rank_test_score"].tolist()
     assert ours.best_score_ == table.mean_test_score[2]
     assert ours.score(X, y) == ours.scorer_(ours.best_estimator_, X, y) == theirs.score(X, y)
-    c = ours.certificate_
-    assert c.member_losses[c.member] == np.sum((y != X[:, 2])[ours.held_out_])
-    assert c.member_losses[c.member] <= np.sort(c.member_losses)[1]
-    assert c.bound == pytest.approx(fractional_bound(c))
+    certificate = ours.certificate_
+    assert certificate.member_losses[certificate.member] == np.sum((y != X[:, 2])[ours.held_out_])
+    assert certificate.member_losses[certificate.member] <= np.sort(certificate.member_losses)[1]
+    assert certificate.bound == pytest.approx(fractional_bound(certificate))
 
 
 @pytest.mark.parametrize(
@@ -73,24 +73,29 @@ def test_it_reports_like_grid_search():
     ],
 )
 def test_the_design(n_rows, options, n_members, times_held_out):
-    X, y = np.arange(n_rows)[:, None], np.arange(n_rows) % 2
-    c = search(DummyClassifier(), **options).fit(X, y).certificate_
-    assert (c.n_members, c.member_samples.sum()) == (n_members, times_held_out * n_rows)
-    assert c.size_prior.fraction == max(0.2, 1 / n_members)
+    X = np.arange(n_rows)[:, None]
+    y = np.arange(n_rows) % 2
+    certificate = search(DummyClassifier(), **options).fit(X, y).certificate_
+    assert (certificate.n_members, certificate.member_samples.sum()) == (
+        n_members,
+        times_held_out * n_rows,
+    )
+    assert certificate.size_prior.fraction == max(0.2, 1 / n_members)
 
 
 @pytest.mark.parametrize("n_rows", [500, 503])
 def test_with_no_errors_it_is_the_plain_holdout(n_rows):
     X, y = noisy_copies(np.random.default_rng(0), n_rows, [0.3, 0])
-    c = search(Column(), {"column": [0, 1]}).fit(X, y).certificate_
-    assert c.bound == pytest.approx(1 - 0.05 ** (1 / c.n_samples), rel=1e-10)
+    certificate = search(Column(), {"column": [0, 1]}).fit(X, y).certificate_
+    assert certificate.bound == pytest.approx(1 - 0.05 ** (1 / certificate.n_samples), rel=1e-10)
 
 
 class Logged(Spy):
     fits = None
 
     def __init__(self, variant=0, random_state=None):
-        self.variant, self.random_state = variant, random_state
+        self.variant = variant
+        self.random_state = random_state
 
     def fit(self, X, y):
         Logged.fits.append((frozenset(X.ravel().tolist()), self.variant, self.random_state))
@@ -106,7 +111,7 @@ def test_fits_are_shared_and_seeded_by_their_blocks(groups):
     seeds = {(rows, seed) for rows, _, seed in Logged.fits}
     assert len(seeds) == len({rows for rows, _ in seeds}) == len({seed for _, seed in seeds})
     whole = [{row // 4 for row in rows} for rows, _ in seeds if groups is not None]
-    assert {len(each) for each in whole} <= {12, 18}
+    assert {len(members_groups) for members_groups in whole} <= {12, 18}
 
 
 @pytest.mark.parametrize("scoring", [None, "recall"])
@@ -133,10 +138,11 @@ def test_scoring_steers_the_tuning_but_not_the_bound(options, winner, score):
     assert model.best_params_ == {"constant": winner}
     assert model.score(ROWS[:, None], RARE) == pytest.approx(score)
     assert model.best_score_ == pytest.approx(score, abs=0.1)
-    c, wrong = model.certificate_, RARE[model.held_out_] != winner
+    certificate = model.certificate_
+    wrong = RARE[model.held_out_] != winner
     costs = 50 if "cost_matrix" in options and not winner else 1
-    assert c.empirical_risk == pytest.approx(costs * wrong.mean())
-    text = " ".join(str(Certificate.from_json(c.to_json())).split())
+    assert certificate.empirical_risk == pytest.approx(costs * wrong.mean())
+    text = " ".join(str(Certificate.from_json(certificate.to_json())).split())
     risk = "expected cost" if "cost_matrix" in options else "error rate"
     assert (f"The bound is on the {risk}, not on that score" in text) == ("scoring" in options)
 
@@ -186,7 +192,8 @@ def test_a_scorer_that_takes_no_weights_warns(scoring):
 
 
 def test_routing_to_the_scorer():
-    X, weights = ROWS[:, None], 1 + 99 * RARE
+    X = ROWS[:, None]
+    weights = 1 + 99 * RARE
     with sklearn.config_context(enable_metadata_routing=True):
         dummy = sklearn.clone(CONSTANT[0]).set_fit_request(sample_weight=False)
         scorer = make_scorer(accuracy_score).set_score_request(sample_weight="worth")
@@ -195,8 +202,8 @@ def test_routing_to_the_scorer():
         assert model.score(X, RARE, worth=weights) == pytest.approx(3000 / 3090)
         # On 1.6 the outer scorer asks no router, so GridSearchCV's score is unweighted too.
         ours, theirs = (
-            selection.cross_validate(each, X, RARE, cv=2, params={"worth": weights})["test_score"]
-            for each in (model, selection.GridSearchCV(dummy, CONSTANT[1], scoring=scorer))
+            selection.cross_validate(tuned, X, RARE, cv=2, params={"worth": weights})["test_score"]
+            for tuned in (model, selection.GridSearchCV(dummy, CONSTANT[1], scoring=scorer))
         )
         assert ours == pytest.approx(theirs)
         assert (ours > 0.9).all() or sklearn.__version__.startswith("1.6")
@@ -281,10 +288,14 @@ def test_methods_are_delegated_where_they_exist(data):
 
 
 def test_the_printout_gives_the_mean_of_all_members(data):
-    c = search(LogisticRegression()).fit(*data).certificate_
-    mean = np.mean(c.member_losses / c.member_samples)
-    assert mean > c.empirical_risk
-    for shown in str(c), c._repr_html_(), str(Certificate.from_json(c.to_json())):
+    certificate = search(LogisticRegression()).fit(*data).certificate_
+    mean = np.mean(certificate.member_losses / certificate.member_samples)
+    assert mean > certificate.empirical_risk
+    for shown in (
+        str(certificate),
+        certificate._repr_html_(),
+        str(Certificate.from_json(certificate.to_json())),
+    ):
         assert f"{mean:.2%}" in shown
         assert "the mean of all members was" in " ".join(shown.split())
 
@@ -294,8 +305,8 @@ def test_a_scorers_name_stays_text(data):
         return 0
 
     scorer.__name__ = "<b>\n"
-    c = search(SVC(), scoring=scorer).fit(*data).certificate_
-    assert "tuned by &lt;b&gt;." in c._repr_html_()
+    certificate = search(SVC(), scoring=scorer).fit(*data).certificate_
+    assert "tuned by &lt;b&gt;." in certificate._repr_html_()
 
 
 @pytest.mark.parametrize("seed", [3, None, 2**40])
@@ -317,16 +328,16 @@ def test_the_remedy_for_an_outer_step_renames_the_distributions(data):
 
 def test_a_search_around_it_is_paid_for(data):
     outer = selection.GridSearchCV(search(SVC()), {"cv": [4, 5]}, cv=2).fit(*data)
-    c = get_certificate(outer)
-    assert c.n_choices == 2
-    assert c.bound == pytest.approx(fractional_bound(c))
-    assert "the mean of all members was" in " ".join(str(c).split())
+    certificate = get_certificate(outer)
+    assert certificate.n_choices == 2
+    assert certificate.bound == pytest.approx(fractional_bound(certificate))
+    assert "the mean of all members was" in " ".join(str(certificate).split())
 
 
 def test_the_certificate_names_what_an_inner_search_chose(hammer, data):
     inner = selection.GridSearchCV(SVC(), {"C": [1e-4, 7.5]}, cv=2)
-    c = hammer(make_pipeline(StandardScaler(), inner)).fit(*data).certificate_
-    assert c.description.endswith(", which chose C=7.5")
+    certificate = hammer(make_pipeline(StandardScaler(), inner)).fit(*data).certificate_
+    assert certificate.description.endswith(", which chose C=7.5")
 
 
 @pytest.mark.filterwarnings("ignore:OptunaSearchCV is experimental", "ignore::ResourceWarning")
@@ -342,7 +353,7 @@ def test_an_optuna_study_that_may_have_seen_the_held_out_rows(data, kind, tmp_pa
     model = search(inner, cv=2).fit(*data)
     assert f"chose C={model.best_estimator_.best_params_['C']!r}" in model.certificate_.description
     assert model.certificate_.guaranteed == (kind == "new")
-    assert any("holds trials" in str(each.message) for each in recwarn) == (kind != "new")
+    assert any("holds trials" in str(warning.message) for warning in recwarn) == (kind != "new")
 
 
 class Tracked(Column):
@@ -358,7 +369,8 @@ class Tracked(Column):
 @pytest.mark.parametrize("kind", ["blocks", "splits"])
 def test_only_models_that_can_still_be_drawn_are_held(kind):
     X, y = noisy_copies(np.random.default_rng(0), 1000, np.linspace(0.1, 0.5, 50))
-    Tracked.alive, Tracked.peak = weakref.WeakSet(), 0
+    Tracked.alive = weakref.WeakSet()
+    Tracked.peak = 0
     grid = {"among": [1, 2]}
     costs = [[0, 1], [math.pi, 0]]  # So that members do not tie.
     model = search(Tracked(), grid, n_repeats=4, cost_matrix=costs)

@@ -35,15 +35,15 @@ from tests.helpers import clopper_pearson, frozen_columns, kl_inverse
 )
 def test_pools(model, size, data):
     X, y = data
-    c = model.set_params(random_state=0).fit(X, y).certificate_
-    c.verify()
-    assert c.n_members == len(model.estimators_) == size
-    assert model.estimator_ is model.estimators_[c.member]
-    assert np.array_equal(model.predict(X), model.estimators_[c.member].predict(X))
-    assert c.empirical_risk < c.bound < 0.45
+    certificate = model.set_params(random_state=0).fit(X, y).certificate_
+    certificate.verify()
+    assert certificate.n_members == len(model.estimators_) == size
+    assert model.estimator_ is model.estimators_[certificate.member]
+    assert np.array_equal(model.predict(X), model.estimators_[certificate.member].predict(X))
+    assert certificate.empirical_risk < certificate.bound < 0.45
     table = pd.DataFrame(model.pool_results_)
     assert len(table) == size
-    assert table.index[table.drawn].tolist() == [c.member]
+    assert table.index[table.drawn].tolist() == [certificate.member]
 
 
 def test_the_pool_table_agrees_with_a_recount(data):
@@ -69,12 +69,12 @@ def test_a_frozen_candidate_enters_once_and_the_prior_is_shared_among_splits(dat
     X, y = data
     frozen = FrozenEstimator(GaussianNB().fit(-X, y))
     model = HammerClassifier([SVC(), frozen, GaussianNB()], cv=3, prior=[3, 1, 0]).fit(X, y)
-    c = model.certificate_
-    assert c.member_samples.tolist() == [40, 40, 40, 120, 40, 40, 40]
+    certificate = model.certificate_
+    assert certificate.member_samples.tolist() == [40, 40, 40, 120, 40, 40, 40]
     assert model.pool_results_["split"].tolist() == [0, 1, 2, -1, 0, 1, 2]
-    assert c.prior.tolist() == [0.25] * 4 + [0] * 3
-    assert not c.posterior[4:].any()
-    assert c.member_risks[3] == np.mean(frozen.predict(X) != y)
+    assert certificate.prior.tolist() == [0.25] * 4 + [0] * 3
+    assert not certificate.posterior[4:].any()
+    assert certificate.member_risks[3] == np.mean(frozen.predict(X) != y)
 
 
 def test_methods_follow_the_drawn_member(data):
@@ -103,10 +103,10 @@ def test_keep_pool(data):
 def test_class_bounds_share_the_level():
     y = np.repeat([0, 1], [180, 20])
     X = (y ^ np.isin(np.arange(200), [0, 1, 2, *range(190, 200)]))[:, None]
-    c = HammerClassifier(frozen_columns(1), size_prior="razor").fit(X, y).certificate_
+    certificate = HammerClassifier(frozen_columns(1), size_prior="razor").fit(X, y).certificate_
     expected = clopper_pearson(np.array([3, 10]), np.array([180, 20]), 0.025)
-    np.testing.assert_allclose(c.class_bounds, expected)
-    assert c.balanced_error_bound == pytest.approx(expected.mean())
+    np.testing.assert_allclose(certificate.class_bounds, expected)
+    assert certificate.balanced_error_bound == pytest.approx(expected.mean())
 
 
 @pytest.mark.parametrize(
@@ -117,10 +117,14 @@ def test_selection_and_bound_go_by_cost(costs):
     X = np.column_stack([np.zeros(200, int), np.arange(200) >= 140])
     model = HammerClassifier(frozen_columns(2), size_prior="razor")
     assert model.fit(X, y).certificate_.member == 0
-    c = model.set_params(cost_matrix=costs).fit(X, y).certificate_
-    assert (c.member, c.member_risks.tolist(), c.method) == (1, [2, 0.2], "chernoff")
-    assert c.bound == pytest.approx(20 * kl_inverse(0.01, math.log(40) / 200))
-    assert "expected cost is at most" in str(c)
+    certificate = model.set_params(cost_matrix=costs).fit(X, y).certificate_
+    assert (certificate.member, certificate.member_risks.tolist(), certificate.method) == (
+        1,
+        [2, 0.2],
+        "chernoff",
+    )
+    assert certificate.bound == pytest.approx(20 * kl_inverse(0.01, math.log(40) / 200))
+    assert "expected cost is at most" in str(certificate)
 
 
 def test_each_group_counts_once():
@@ -128,12 +132,16 @@ def test_each_group_counts_once():
     X = np.array([1, 0, 0, 1, 0, 0] * 10)[:, None]
     groups = np.repeat(np.arange(30), [4, 1, 1] * 10)
     model = HammerClassifier(frozen_columns(1), size_prior="razor").fit(X, y, groups=groups)
-    c = model.certificate_
-    assert (c.n_samples, c.unit, c.method) == (30, "group", "chernoff")
-    assert c.bound == pytest.approx(kl_inverse(1.25 / 3, math.log(20) / 30))
-    assert c.class_samples.tolist() == [20, 20]
-    np.testing.assert_allclose(c.class_errors, [10 / 3, 10])
-    assert "on a new group" in str(c)
+    certificate = model.certificate_
+    assert (certificate.n_samples, certificate.unit, certificate.method) == (
+        30,
+        "group",
+        "chernoff",
+    )
+    assert certificate.bound == pytest.approx(kl_inverse(1.25 / 3, math.log(20) / 30))
+    assert certificate.class_samples.tolist() == [20, 20]
+    np.testing.assert_allclose(certificate.class_errors, [10 / 3, 10])
+    assert "on a new group" in str(certificate)
 
 
 @pytest.mark.parametrize(
@@ -184,9 +192,10 @@ def test_a_costly_class_that_the_sample_lacks_is_allowed_for():
 @pytest.mark.parametrize("group_size", [1, 2])
 def test_totals_add_up_over_batches(group_size):
     rows = np.arange(150_000)
-    y, wrong = rows // 2 % 2, rows % 10 == 0
+    y = rows // 2 % 2
+    wrong = rows % 10 == 0
     model = HammerClassifier(frozen_columns(1), cost_matrix=[[0, 1], [3, 0]])
     model.fit((y ^ wrong)[:, None], y, groups=None if group_size == 1 else rows // 2)
-    c = model.certificate_
-    assert (c.n_samples * group_size, c.empirical_risk) == (150_000, 0.2)
-    assert (c.class_errors * group_size).tolist() == [7500, 7500]
+    certificate = model.certificate_
+    assert (certificate.n_samples * group_size, certificate.empirical_risk) == (150_000, 0.2)
+    assert (certificate.class_errors * group_size).tolist() == [7500, 7500]

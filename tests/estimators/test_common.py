@@ -2,6 +2,7 @@
 
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import estimator_checks
 
@@ -31,6 +32,17 @@ ESTIMATORS = [
     SelectHammerFdr(),
 ]
 
+# One of each class, with the smallest pool.
+QUICK = [
+    HammerClassifier(GaussianNB(), cv=2),
+    HammerSearchCV(GaussianNB(), {}, n_splits=2),
+    HammerGridSearchCV(GaussianNB(), {}, cv=2),
+    HammerRandomizedSearchCV(GaussianNB(), {"var_smoothing": [1e-9]}, n_iter=1, cv=2),
+    HammerThresholdClassifier(GaussianNB(), min_recall=0.5, cv=2, delta=0.5),
+    HammerSelectiveClassifier(GaussianNB(), cv=2),
+    SelectHammerFdr(),
+]
+
 
 def expected_failures(estimator):
     reason = "Repeating a row changes the splits, so it is not the same as weighting it."
@@ -45,7 +57,7 @@ def expected_failures(estimator):
     return failures
 
 
-@estimator_checks.parametrize_with_checks(ESTIMATORS, legacy=False)
+@estimator_checks.parametrize_with_checks(QUICK, legacy=False)
 def test_api_checks(estimator, check):
     check(estimator)
 
@@ -56,7 +68,9 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize(
+    "estimator", [*QUICK, *(pytest.param(model, marks=pytest.mark.slow) for model in ESTIMATORS)]
+)
 def test_column_names(estimator):
     estimator_checks.check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
 

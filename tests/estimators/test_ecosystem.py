@@ -96,7 +96,8 @@ def test_persistence(hammer, data, store):
 
 @pytest.mark.parametrize("library", ["polars", "pyarrow"])
 def test_other_frames_are_cut_by_position(hammer, data, library):
-    module, (X, y) = pytest.importorskip(library), data
+    module = pytest.importorskip(library)
+    X, y = data
     frame = getattr(module, "table", None) or module.DataFrame
     column = getattr(module, "array", None) or module.Series
     rows = np.arange(120)

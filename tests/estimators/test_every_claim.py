@@ -41,12 +41,12 @@ def test_answers_that_depend_on_the_batch():
 def test_a_doubt_about_the_baseline_costs_only_the_difference():
     baseline = DummyClassifier(strategy="stratified", random_state=0).fit(GUESSES, LABELS)
     with pytest.warns(UserWarning, match="In the baseline.*difference alone"):
-        c = certify_model(Reads(0), GUESSES, LABELS, baseline=baseline)
-    c = Certificate.from_json(c.to_json()).require("error", 0.5)
-    assert c.claims[:-1] == certify_model(Reads(0), GUESSES, LABELS).claims
-    assert c.claim("error_difference").bound == 1
+        certificate = certify_model(Reads(0), GUESSES, LABELS, baseline=baseline)
+    certificate = Certificate.from_json(certificate.to_json()).require("error", 0.5)
+    assert certificate.claims[:-1] == certify_model(Reads(0), GUESSES, LABELS).claims
+    assert certificate.claim("error_difference").bound == 1
     with pytest.raises(AssertionError, match="The claim is not guaranteed"):
-        c.require("error_difference", 1)
+        certificate.require("error_difference", 1)
 
 
 def test_a_hammer_on_the_rows_of_its_own_fit(hammer):
@@ -65,13 +65,13 @@ def test_a_hammer_on_the_rows_of_its_own_fit(hammer):
 @pytest.mark.parametrize("name", ["y", "groups", "subgroups"])
 def test_the_index_of_x_in_another_order(name):
     frame = pd.DataFrame(X[:200])
-    given = {"y": Y[:200], "groups": np.arange(200) // 2, "subgroups": np.arange(200) % 2}
-    reordered = given | {name: pd.Series(given[name], frame.index[::-1])}
+    columns = {"y": Y[:200], "groups": np.arange(200) // 2, "subgroups": np.arange(200) % 2}
+    reordered = columns | {name: pd.Series(columns[name], frame.index[::-1])}
     model = HammerClassifier(LogisticRegression(), cv=2, random_state=0)
     finished = LogisticRegression().fit(X[200:], Y[200:])
     calls = [
-        lambda **given: model.fit(frame, **given).certificate_.claims,
-        lambda **given: certify_model(finished, frame, **given).claims,
+        lambda **columns: model.fit(frame, **columns).certificate_.claims,
+        lambda **columns: certify_model(finished, frame, **columns).claims,
     ]
     if name != "subgroups":
         calls.append(
@@ -82,33 +82,33 @@ def test_the_index_of_x_in_another_order(name):
     for call in calls:
         with pytest.warns(UserWarning, match=rf"{name}.loc\[X.index\].*{name}.to_numpy"):
             by_position = call(**reordered)
-        assert by_position == call(**given)
+        assert by_position == call(**columns)
 
 
 def test_a_declared_subgroup_with_no_row_fails_the_gate():
     part = pd.Series(pd.Categorical(["a"] * 600, ["a", "rare"]))
-    for given, name in (part, "rare"), (part.to_frame("site"), ("site", "rare")):
-        c = certify_model(Reads(0), GUESSES, LABELS, subgroups=given)
-        claim = Certificate.from_json(c.to_json()).claim("error", subgroup=name)
+    for subgroups, name in (part, "rare"), (part.to_frame("site"), ("site", "rare")):
+        certificate = certify_model(Reads(0), GUESSES, LABELS, subgroups=subgroups)
+        claim = Certificate.from_json(certificate.to_json()).claim("error", subgroup=name)
         assert (claim.family, claim.n_samples, claim.bound) == ("subgroups", 0, 1)
         with pytest.raises(AssertionError, match="without rows"):
-            c.require("error", 0.99, subgroup=name)
+            certificate.require("error", 0.99, subgroup=name)
 
 
 def test_a_bin_is_found_by_any_value_that_equals_it():
     bins = pd.cut(pd.Series(np.tile([20, 60, np.nan], 200)), [0, 40, 80])
-    c = certify_model(Reads(0), GUESSES, LABELS, subgroups=bins)
+    certificate = certify_model(Reads(0), GUESSES, LABELS, subgroups=bins)
     for value in bins[0], bins.cat.categories[0], pd.Interval(0, 40), pd.Interval(0.0, 40.0):
-        assert c.claim("error", subgroup=value).n_samples == 200
+        assert certificate.claim("error", subgroup=value).n_samples == 200
 
 
 def test_several_columns_of_subgroups_say_when_they_hold_together():
     columns = {"a": np.arange(600) % 2, "b": np.arange(600) % 3}
     printed = [
-        " ".join(str(certify_model(Reads(0), GUESSES, LABELS, subgroups=given)).split())
-        for given in (columns, columns["a"])
+        " ".join(str(certify_model(Reads(0), GUESSES, LABELS, subgroups=subgroups)).split())
+        for subgroups in (columns, columns["a"])
     ]
-    assert ["every subgroup that can occur" in each for each in printed] == [True, False]
+    assert ["every subgroup that can occur" in text for text in printed] == [True, False]
 
 
 @pytest.mark.parametrize("positive", [0, 1])
@@ -141,13 +141,14 @@ def test_one_versus_one_scores_are_refused():
 @pytest.mark.parametrize("member", [LogisticRegression(), LinearSVC()])
 def test_a_frozen_models_thresholds_do_not_depend_on_the_classes_in_y(member):
     """One row that the model gets wrong is given a class that the model has never seen."""
-    frozen, other = FrozenEstimator(member.fit(X[:200], Y[:200])), Y[200:].copy()
+    frozen = FrozenEstimator(member.fit(X[:200], Y[:200]))
+    other = Y[200:].copy()
     other[np.flatnonzero(frozen.predict(X[200:]) != other)[0]] = 2
     model = HammerSelectiveClassifier(frozen, max_error=0.05)
-    found = [(model.fit(X[200:], y).answers(X), model.certificate_) for y in (Y[200:], other)]
-    assert 0 < found[0][0].mean() < 1
-    assert np.array_equal(found[0][0], found[1][0])
-    assert found[0][1].claims[:2] == found[1][1].claims[:2]
+    fits = [(model.fit(X[200:], y).answers(X), model.certificate_) for y in (Y[200:], other)]
+    assert 0 < fits[0][0].mean() < 1
+    assert np.array_equal(fits[0][0], fits[1][0])
+    assert fits[0][1].claims[:2] == fits[1][1].claims[:2]
 
 
 class ByPosition(Column):

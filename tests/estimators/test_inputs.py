@@ -146,7 +146,8 @@ def test_random_states(hammer, data):
 
 @pytest.mark.parametrize("routing", [False, True])
 def test_fit_parameters_are_sliced_and_stay_out_of_the_bound(hammer, data, routing):
-    X, y = ROWS[:, None], data[1]
+    X = ROWS[:, None]
+    y = data[1]
     with sklearn.config_context(enable_metadata_routing=routing):
         spy = Spy().set_fit_request(sample_weight=True, note=True) if routing else Spy()
         spy = spy.set_score_request(sample_weight=False) if routing else spy

@@ -14,7 +14,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
@@ -33,7 +33,9 @@ from skhammer import (
 from tests.metrics.oracles import two_counts
 
 ALL, LABELS = make_classification(1900, n_features=6, random_state=0)
-X, Y, U = ALL[:400], LABELS[:400], ALL[400:]
+X = ALL[:400]
+Y = LABELS[:400]
+U = ALL[400:]
 GRID = {"class_weight": [{0: 100}, None]}
 
 
@@ -62,27 +64,40 @@ def test_the_model_is_the_winner_on_all_rows(kind):
         0,
         model.best_params_,
     )
-    c = get_certificate(model)
-    assert ([x.risk for x in c.claims], c.guaranteed, c.classes) == (["error"], True, ())
-    assert (c.balanced_error_bound, c.average_bound) == (None, 1)
-    assert "refitted on all rows" in str(c)
+    certificate = get_certificate(model)
+    assert ([x.risk for x in certificate.claims], certificate.guaranteed, certificate.classes) == (
+        ["error"],
+        True,
+        (),
+    )
+    assert (certificate.balanced_error_bound, certificate.average_bound) == (None, 1)
+    assert "refitted on all rows" in str(certificate)
 
 
 @pytest.mark.parametrize("n_choices", [1, 2])
 def test_the_exact_bound(n_choices):
-    outer = GridSearchCV(search(grid={}, delta=0.07), {"random_state": range(n_choices)}, cv=2)
-    c, model = get_certificate(outer.fit(X, Y, X_unlabeled=U)), outer.best_estimator_
+    outer = GridSearchCV(
+        search(grid={}, delta=0.07),
+        {"random_state": range(n_choices)},
+        cv=ShuffleSplit(1, random_state=0),
+    )
+    certificate = get_certificate(outer.fit(X, Y, X_unlabeled=U))
+    model = outer.best_estimator_
     member, rows, _ = model._member
     assert np.array_equal(
         member.coef_, clone(member).fit(np.delete(X, rows, 0), np.delete(Y, rows)).coef_
     )
-    own = np.sum(member.predict(X[rows]) != Y[rows]), rows.size
+    errors = np.sum(member.predict(X[rows]) != Y[rows]), rows.size
     change = np.sum(member.predict(U) != model.predict(U)), len(U)
-    exact = two_counts(own, change, 0.07 * 0.2 / n_choices, spread=0.7)
-    assert c.bound == pytest.approx(exact, rel=1e-9)
+    exact = two_counts(errors, change, 0.07 * 0.2 / n_choices, spread=0.7)
+    assert certificate.bound == pytest.approx(exact, rel=1e-9)
     assert model.certificate_.bound in model.pool_results_["bound_if_drawn"]
-    assert c.empirical_risk == pytest.approx(own[0] / own[1] + change[0] / change[1])
-    lines = [x.split() for x in str(c).splitlines() if x.startswith("    ") and "from" in x]
+    assert certificate.empirical_risk == pytest.approx(
+        errors[0] / errors[1] + change[0] / change[1]
+    )
+    lines = [
+        x.split() for x in str(certificate).splitlines() if x.startswith("    ") and "from" in x
+    ]
     assert sum(float(x[x.index("from") - 1][:-1]) for x in lines) == pytest.approx(
         100 * exact, abs=0.02
     )
@@ -92,7 +107,7 @@ def test_the_exact_bound(n_choices):
 def test_the_refit_does_not_depend_on_the_unlabelled_rows():
     grid = {"C": [0.1, 1, 10, 100]}
     one, other = (
-        search(SVC(), grid, cv=3).fit(X, Y, X_unlabeled=each) for each in (U[:50], U[50:])
+        search(SVC(), grid, cv=3).fit(X, Y, X_unlabeled=rows) for rows in (U[:50], U[50:])
     )
     assert np.array_equal(one.decision_function(X), other.decision_function(X))
     assert one.certificate_.bound > other.certificate_.bound
@@ -122,11 +137,13 @@ INPUTS = {
 @pytest.mark.parametrize("name", INPUTS)
 def test_any_input_with_storage_and_verify(name):
     convert, inner = INPUTS[name]
-    rows, more, y = convert(X), convert(U[:400]), np.array(["no", "yes"])[Y]
+    rows = convert(X)
+    more = convert(U[:400])
+    y = np.array(["no", "yes"])[Y]
     model = pickle.loads(pickle.dumps(quick_search(inner).fit(rows, y, X_unlabeled=more)))
-    c = Certificate.from_json(model.certificate_.to_json())
-    assert c == model.certificate_
-    c.require("error", 0.5).verify(model, rows, y, X_unlabeled=more)
+    certificate = Certificate.from_json(model.certificate_.to_json())
+    assert certificate == model.certificate_
+    certificate.require("error", 0.5).verify(model, rows, y, X_unlabeled=more)
     assert np.array_equal(model.predict(more), clone(inner).fit(rows, y).predict(more))
     with pytest.warns(UserWarning, match="X_unlabeled has rows that the estimator was fitted on"):
         assert not quick_search(inner).fit(rows, y, X_unlabeled=rows).certificate_.guaranteed
@@ -139,9 +156,9 @@ def test_any_input_with_storage_and_verify(name):
 )
 def test_labelled_rows_in_disguise(rows):
     with pytest.warns(UserWarning, match="fitted on"):
-        c = quick_search(LogisticRegression()).fit(X, Y, X_unlabeled=rows).certificate_
+        certificate = quick_search(LogisticRegression()).fit(X, Y, X_unlabeled=rows).certificate_
     with pytest.raises(AssertionError, match="not guaranteed"):
-        c.require("error", 1)
+        certificate.require("error", 1)
 
 
 @pytest.mark.parametrize("digits", [-1, 0])
@@ -193,7 +210,7 @@ def test_weights_routing_and_workers():
 
 
 @pytest.mark.parametrize(
-    ("options", "given", "message"),
+    ("options", "arguments", "message"),
     [
         ({}, {"X_unlabeled": None}, r"none to test it on.*fit\(X, y, X_unlabeled=more_rows\)"),
         ({}, {"X_unlabeled": "rows.csv"}, "X_unlabeled must be rows in the form of X"),
@@ -207,9 +224,9 @@ def test_weights_routing_and_workers():
         ({"refit": False}, {}, "used only with refit=True"),
     ],
 )
-def test_what_is_refused_before_any_fit(options, given, message):
+def test_what_is_refused_before_any_fit(options, arguments, message):
     with pytest.raises(ValueError, match=message):
-        search(NeverFits(), **options).fit(X, Y, **{"X_unlabeled": U} | given)
+        search(NeverFits(), **options).fit(X, Y, **{"X_unlabeled": U} | arguments)
 
 
 def test_a_late_error_names_its_place():
@@ -224,14 +241,14 @@ def test_columns_in_another_order_are_refused():
 
 def test_verify_notices_another_model_or_other_rows():
     model = search().fit(X, Y, X_unlabeled=U)
-    c = model.certificate_
-    for given in model, model.best_estimator_:
+    certificate = model.certificate_
+    for predictor in model, model.best_estimator_:
         with pytest.warns(UserWarning, match="cannot check where the models differ"):
-            c.verify(given, X, Y)
+            certificate.verify(predictor, X, Y)
     with pytest.raises(ValueError, match=r"differed on .* of 1,500 rows, but now on"):
-        c.verify(model, X, Y, X_unlabeled=U[1:])
+        certificate.verify(model, X, Y, X_unlabeled=U[1:])
     with pytest.raises(ValueError, match="do not match its digest"):
-        c.verify(GaussianNB().fit(X, Y), X, Y)
+        certificate.verify(GaussianNB().fit(X, Y), X, Y)
     with pytest.warns(UserWarning, match="fitted or chosen on these very rows"):
         assert not certify_model(model, X, Y).guaranteed
 
@@ -261,10 +278,10 @@ def test_an_edited_file_does_not_verify(edit, stored):
     del document["details"]["provenance"]  # So that no seal gives it away.
     Certificate.from_json(json.dumps(document)).verify()
     edit(document)
-    c = Certificate.from_json(json.dumps(document))
-    assert str(c)
+    certificate = Certificate.from_json(json.dumps(document))
+    assert str(certificate)
     with pytest.raises(ValueError, match=r"."):
-        c.require("error", 1)
+        certificate.require("error", 1)
 
 
 def test_tables_plots_and_repeats():
@@ -272,12 +289,12 @@ def test_tables_plots_and_repeats():
         quick_search(), X, Y, n_repeats=2, params={"X_unlabeled": U}, random_state=0
     )
     assert (results["test_risk"] < results["bound"]).all()
-    c = results["certificate"][0]
+    certificate = results["certificate"][0]
     assert "n/a" in certificate_table(results)
-    assert "refitted on all rows" in c.to_markdown()
-    assert c.to_metrics()["error_upper_bound"] == c.bound
+    assert "refitted on all rows" in certificate.to_markdown()
+    assert certificate.to_metrics()["error_upper_bound"] == certificate.bound
     with pytest.raises(AssertionError, match="source's plus the change"):
-        c.require("error", math.nextafter(c.bound, 0))
+        certificate.require("error", math.nextafter(certificate.bound, 0))
     plt = pytest.importorskip("matplotlib.pyplot")
-    assert len(CertificateDisplay(c).plot().ax_.get_yticks()) == 1
+    assert len(CertificateDisplay(certificate).plot().ax_.get_yticks()) == 1
     plt.close("all")

@@ -20,10 +20,13 @@ def test_it_finds_the_best_candidate_and_reports_like_grid_search():
     assert table.param_column.tolist() == [0, 1, 2, 3]
     assert table.n_wins.tolist() == [0, 0, 20, 0]
     assert search.best_score_ == table.mean_test_score[2]
-    c = search.certificate_
-    assert c.member_risks[c.member] <= np.sort(c.member_risks)[3]
-    assert c.bound == pytest.approx(fractional_bound(c))
-    assert c.bound <= clopper_pearson(c.member_losses[c.member], 240, 0.05 * 0.2) + 1e-12
+    certificate = search.certificate_
+    assert certificate.member_risks[certificate.member] <= np.sort(certificate.member_risks)[3]
+    assert certificate.bound == pytest.approx(fractional_bound(certificate))
+    assert (
+        certificate.bound
+        <= clopper_pearson(certificate.member_losses[certificate.member], 240, 0.05 * 0.2) + 1e-12
+    )
 
 
 def test_members_that_tie_share_their_mass():
@@ -44,8 +47,12 @@ def test_costs_and_groups_get_gaffkes_bound(costs, groups, data):
 
 
 def test_one_split_is_a_plain_holdout(data):
-    c = HammerSearchCV(SVC(), {"C": [1, 2]}, n_splits=1, test_size=0.5).fit(*data).certificate_
-    assert c.bound == pytest.approx(clopper_pearson(c.member_losses[0], 60, 0.05))
+    certificate = (
+        HammerSearchCV(SVC(), {"C": [1, 2]}, n_splits=1, test_size=0.5).fit(*data).certificate_
+    )
+    assert certificate.bound == pytest.approx(
+        clopper_pearson(certificate.member_losses[0], 60, 0.05)
+    )
 
 
 @pytest.mark.parametrize("group_size", [1, 4])
@@ -55,7 +62,8 @@ def test_tuning_never_touches_held_out_rows(group_size, data):
             calls.append((set(self.X_.ravel() // group_size), set(X.ravel() // group_size)))
             return super().predict(X)
 
-    calls, rows = [], np.arange(120)
+    calls = []
+    rows = np.arange(120)
     search = HammerSearchCV(Logged(), {"random_state": range(12)}, n_splits=1)
     search.fit(rows[:, None], data[1], groups=None if group_size == 1 else rows // group_size)
     *inner, (train, test), recount, _ = calls
@@ -66,7 +74,8 @@ def test_tuning_never_touches_held_out_rows(group_size, data):
 
 
 def test_tuning_goes_by_cost():
-    X, y = np.zeros((200, 1)), np.arange(200) < 40
+    X = np.zeros((200, 1))
+    y = np.arange(200) < 40
     search = HammerSearchCV(DummyClassifier(strategy="constant"), {"constant": [0, 1]}, n_splits=3)
     assert search.fit(X, y.astype(int)).best_params_ == {"constant": 0}
     search.set_params(cost_matrix=[[0, 1], [50, 0]]).fit(X, y.astype(int))

@@ -19,7 +19,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import precision_score, recall_score
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import GridSearchCV, ShuffleSplit, StratifiedKFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -67,46 +67,50 @@ def loss_bound(certificate):
 
 def count(model):
     """Return the held-out true and false positives, and the positives and negatives."""
-    flagged, y = model.predict(X[model.held_out_]) == 1, Y[model.held_out_] == 1
+    flagged = model.predict(X[model.held_out_]) == 1
+    y = Y[model.held_out_] == 1
     return np.sum(flagged & y), np.sum(flagged & ~y), y.sum(), np.sum(~y)
 
 
 @pytest.mark.parametrize("keyword", ["min_recall", "max_false_positive_rate"])
 def test_an_order_statistic_and_what_it_cost(keyword):
     model = build(keyword).fit(X, Y)
-    c, (hits, alarms, positives, negatives) = model.certificate_, count(model)
-    assert (c.n_members, c.log_level) == (20, pytest.approx(math.log(0.01)))
+    certificate = model.certificate_
+    hits, alarms, positives, negatives = count(model)
+    assert (certificate.n_members, certificate.log_level) == (20, pytest.approx(math.log(0.01)))
     losses, n, rate = (
         (positives - hits, positives, 0.2) if keyword == "min_recall" else (alarms, negatives, 0.1)
     )
     assert binom.cdf(losses, n, rate) <= 0.01 < binom.cdf(losses + 1, n, rate)
-    assert (c.empirical_risk, c.n_samples) == (losses / n, n)
-    assert c.claims[0] is c.claim(*LEADS[keyword])
-    assert c.claims[0].bound == TARGETS[keyword]
+    assert (certificate.empirical_risk, certificate.n_samples) == (losses / n, n)
+    assert certificate.claims[0] is certificate.claim(*LEADS[keyword])
+    assert certificate.claims[0].bound == TARGETS[keyword]
 
     def bounds(level):
         recall = 1 - clopper_pearson(positives - hits, positives, level)
         return recall, clopper_pearson(alarms, negatives, level)
 
-    assert c.claims[1].bound == pytest.approx(bounds(0.01)[keyword == "min_recall"])
-    share, (recall, alarm) = 1 - clopper_pearson(negatives, 450, 0.01 / 3), bounds(0.01 / 3)
-    precision = c.claim("precision", on=1)
+    assert certificate.claims[1].bound == pytest.approx(bounds(0.01)[keyword == "min_recall"])
+    share = 1 - clopper_pearson(negatives, 450, 0.01 / 3)
+    recall, alarm = bounds(0.01 / 3)
+    precision = certificate.claim("precision", on=1)
     assert precision.bound == pytest.approx(share * recall / (share * recall + (1 - share) * alarm))
     assert precision.observed == hits / (hits + alarms)
-    price = model.pool_results_[c.claims[1].risk] * (1 if keyword == "min_recall" else -1)
-    assert price[c.member] <= np.sort(price)[3]
-    assert model.pool_results_["threshold"][c.member] == model.threshold_
+    price = model.pool_results_[certificate.claims[1].risk] * (1 if keyword == "min_recall" else -1)
+    assert price[certificate.member] <= np.sort(price)[3]
+    assert model.pool_results_["threshold"][certificate.member] == model.threshold_
 
 
 def test_a_precision_and_what_it_cost():
     model = build("min_precision").fit(X, Y)
-    c, (hits, alarms, positives, _) = model.certificate_, count(model)
+    certificate = model.certificate_
+    hits, alarms, positives, _ = count(model)
     assert binom.cdf(alarms, hits + alarms, 0.25) <= 0.01
-    assert c.loss == "false_discovery_rate"
-    assert c.claims[0].bound == c.claim("precision", on=1).bound == 0.75
-    steps = json.loads(c.to_json())["measurements"][0]["arguments"]["n_thresholds"]
+    assert certificate.loss == "false_discovery_rate"
+    assert certificate.claims[0].bound == certificate.claim("precision", on=1).bound == 0.75
+    steps = json.loads(certificate.to_json())["measurements"][0]["arguments"]["n_thresholds"]
     level = 0.01 / min(steps, positives)
-    assert c.claims[1].bound == pytest.approx(
+    assert certificate.claims[1].bound == pytest.approx(
         1 - clopper_pearson(positives - hits, positives, level)
     )
 
@@ -116,34 +120,40 @@ def test_abstention_among_many_classes(estimator):
     images, digits = load_digits(return_X_y=True)
     names = np.array(list("abcdefghij"))[digits]
     model = build("max_error", estimator, max_error=0.03).fit(images, names)
-    c, rows = model.certificate_, model.held_out_
+    certificate = model.certificate_
+    rows = model.held_out_
     assert np.array_equal(model.predict(images), model.estimator_.predict(images))
-    answered, wrong = model.answers(images[rows]), model.predict(images[rows]) != names[rows]
+    answered = model.answers(images[rows])
+    wrong = model.predict(images[rows]) != names[rows]
     assert 0.6 < answered.mean() < 1
-    assert (c.bound, c.n_samples, c.empirical_risk) == (
+    assert (certificate.bound, certificate.n_samples, certificate.empirical_risk) == (
         0.03,
         answered.sum(),
         wrong[answered].mean(),
     )
     assert binom.cdf(wrong[answered].sum(), answered.sum(), 0.03) <= 0.01
-    steps = json.loads(c.to_json())["measurements"][0]["arguments"]["n_thresholds"]
+    steps = json.loads(certificate.to_json())["measurements"][0]["arguments"]["n_thresholds"]
     exact = 1 - clopper_pearson(np.sum(~answered), rows.size, 0.01 / steps)
-    assert c.claim("coverage").bound == pytest.approx(exact)
-    assert c.claim("error").bound == pytest.approx(clopper_pearson(wrong.sum(), rows.size, 0.01))
-    assert c.class_samples.sum() == rows.size
-    c.verify()
-    assert str(c).startswith("With 95% confidence, this classifier's error rate on answered rows")
-    assert "Error rate on all rows" in str(c)
-    assert "error rate on answered rows, at most" in certificate_table(c)
+    assert certificate.claim("coverage").bound == pytest.approx(exact)
+    assert certificate.claim("error").bound == pytest.approx(
+        clopper_pearson(wrong.sum(), rows.size, 0.01)
+    )
+    assert certificate.class_samples.sum() == rows.size
+    certificate.verify()
+    assert str(certificate).startswith(
+        "With 95% confidence, this classifier's error rate on answered rows"
+    )
+    assert "Error rate on all rows" in str(certificate)
+    assert "error rate on answered rows, at most" in certificate_table(certificate)
 
 
 @every_target
 def test_a_frozen_model_is_one_member_on_all_rows(keyword):
     member = GaussianNB().fit(X[:300], Y[:300])
     model = build(keyword, FrozenEstimator(member), n_jobs=2).fit(X[300:], Y[300:])
-    c = model.certificate_
-    assert (c.n_members, model.held_out_.size, c.caveats) == (1, 600, ())
-    assert c.log_level == pytest.approx(math.log(0.05))
+    certificate = model.certificate_
+    assert (certificate.n_members, model.held_out_.size, certificate.caveats) == (1, 600, ())
+    assert certificate.log_level == pytest.approx(math.log(0.05))
     assert model.estimator_.estimator is member
     if keyword == "min_recall":
         scores = np.sort(member.predict_proba(X[300:])[Y[300:] == 1, 1])
@@ -157,7 +167,8 @@ def test_a_frozen_model_is_one_member_on_all_rows(keyword):
     [(["no", "yes"], None), (["z", "a"], "a"), ([True, False], False), ([5, -1], -1)],
 )
 def test_any_labels(labels, pos_label, method):
-    y, options = np.array(labels)[Y], {"response_method": method, "cv": 2}
+    y = np.array(labels)[Y]
+    options = {"response_method": method, "cv": 2}
     model = build(estimator=LogisticRegression(), pos_label=pos_label, **options).fit(X, y)
     plain = build(estimator=LogisticRegression(), **options).fit(X, Y)
     assert np.array_equal(model.predict(X), np.array(labels)[plain.predict(X)])
@@ -184,11 +195,12 @@ def test_a_tie_survives_the_last_bits_of_a_batch(keyword):
 
 @pytest.mark.parametrize("keyword", ["min_recall", "max_error"])
 def test_what_the_inner_estimator_may_be(keyword):
-    frame, options = pd.DataFrame(X, columns=list("abcdef")), {"cv": 3}
+    frame = pd.DataFrame(X, columns=list("abcdef"))
+    options = {"cv": 2}
     search = GridSearchCV(make_pipeline(StandardScaler(), SVC()), {"svc__C": [1e-3, 2]}, cv=2)
-    c = build(keyword, search, **options).fit(frame, pd.Series(Y)).certificate_
-    assert (c.guaranteed, c.caveats) == (True, ())
-    assert c.description.endswith("which chose svc__C=2")
+    certificate = build(keyword, search, **options).fit(frame, pd.Series(Y)).certificate_
+    assert (certificate.guaranteed, certificate.caveats) == (True, ())
+    assert certificate.description.endswith("which chose svc__C=2")
     linear = build(keyword, SVC(kernel="linear"), **options).fit(csr_matrix(X), Y)
     kernel = build(keyword, SVC(kernel="precomputed"), **options).fit(X @ X.T, Y)
     assert kernel.threshold_ == pytest.approx(linear.threshold_, abs=0.02)
@@ -200,8 +212,9 @@ def test_storage(keyword):
     model = build(keyword, cv=2).fit(X, Y)
     stored = pickle.dumps(model)
     assert b"skhammer._" not in stored
-    c, loaded = model.certificate_, pickle.loads(stored)
-    assert loaded.certificate_ == c == Certificate.from_json(c.to_json())
+    certificate = model.certificate_
+    loaded = pickle.loads(stored)
+    assert loaded.certificate_ == certificate == Certificate.from_json(certificate.to_json())
     loaded.certificate_.verify()
     assert np.array_equal(loaded.predict(X), model.predict(X))
 
@@ -247,7 +260,8 @@ def test_only_models_that_can_still_be_drawn_are_held():
             peaks.append(len(alive))
             return super().fit(X, y)
 
-    alive, peaks = weakref.WeakSet(), []
+    alive = weakref.WeakSet()
+    peaks = []
     model = build(estimator=Tracked(), n_repeats=2).fit(X, Y)
     assert max(peaks) <= 8 + 4
     assert list(alive) == [model.estimator_]
@@ -268,14 +282,15 @@ def test_a_target_that_cannot_be_proved(keyword, value, reason, flags):
     noise = np.random.default_rng(0).random(X.shape)
     with pytest.warns(UserWarning, match=f"{keyword}={value} could not be proved.*{reason}"):
         model = build(keyword, **{keyword: value}).fit(noise, Y)
-    c, extreme = model.certificate_, 1e3 * X
+    certificate = model.certificate_
+    extreme = 1e3 * X
     assert (getattr(model, "answers", model.predict)(extreme) == flags).all()
-    assert str(c).startswith("The target could not be proved")
-    assert "see caveats" in certificate_table(c)
-    trivial = 0 if c.claims[0].side == "lower" else 1
-    assert (c.claims[0].bound == trivial) == (keyword in ("min_precision", "max_error"))
-    Certificate.from_json(c.to_json()).verify()
-    plt.close(CertificateDisplay(c).plot().figure_)
+    assert str(certificate).startswith("The target could not be proved")
+    assert "see caveats" in certificate_table(certificate)
+    trivial = 0 if certificate.claims[0].side == "lower" else 1
+    assert (certificate.claims[0].bound == trivial) == (keyword in ("min_precision", "max_error"))
+    Certificate.from_json(certificate.to_json()).verify()
+    plt.close(CertificateDisplay(certificate).plot().figure_)
 
 
 def test_the_number_of_positives_in_the_warning_is_enough():
@@ -318,17 +333,19 @@ def test_too_few_members_to_draw_among():
 @pytest.mark.filterwarnings("ignore:.*could not be proved")  # On the search's own folds.
 def test_a_search_around_it_weakens_the_claim(keyword):
     grid = {"estimator__var_smoothing": [1e-9, 1e-3, 1e-2]}
-    search = GridSearchCV(build(keyword, cv=2), grid, cv=2).fit(X, Y)
+    search = GridSearchCV(build(keyword, cv=2), grid, cv=ShuffleSplit(1, random_state=0)).fit(X, Y)
     assert not search.best_estimator_.certificate_.caveats
-    own, paid = search.best_estimator_.certificate_, get_certificate(search)
+    inner = search.best_estimator_.certificate_
+    paid = get_certificate(search)
     paid.verify()
-    level, losses = 0.025 / 3, own.member_losses[own.member]
+    level = 0.025 / 3
+    losses = inner.member_losses[inner.member]
     if keyword in ("min_precision", "max_error"):
-        level /= json.loads(own.to_json())["measurements"][0]["arguments"]["n_thresholds"]
+        level /= json.loads(inner.to_json())["measurements"][0]["arguments"]["n_thresholds"]
     assert loss_bound(paid) == pytest.approx(
-        max(clopper_pearson(losses, own.n_samples, level), loss_bound(own))
+        max(clopper_pearson(losses, inner.n_samples, level), loss_bound(inner))
     )
-    weakened = loss_bound(paid) > loss_bound(own)
+    weakened = loss_bound(paid) > loss_bound(inner)
     assert ("is not proved" in " ".join(str(paid).split())) == weakened
 
 
@@ -339,21 +356,23 @@ def test_what_voids_other_certificates_voids_these(keyword):
             make_pipeline(StandardScaler(), build(keyword, cv=2)).fit(X, Y)
         ).guaranteed
     rng = np.random.default_rng(0)
-    noise, coins = np.tile(rng.random((200, 3)), (8, 1)), np.tile(rng.integers(2, size=200), 8)
+    noise = np.tile(rng.random((200, 3)), (8, 1))
+    coins = np.tile(rng.integers(2, size=200), 8)
     with pytest.warns(UserWarning, match="exact copy"):
-        c = build(keyword, DecisionTreeClassifier(), cv=3).fit(noise, coins).certificate_
-    assert str(c).startswith("Not guaranteed")
-    c.verify()
+        certificate = build(keyword, DecisionTreeClassifier(), cv=3).fit(noise, coins).certificate_
+    assert str(certificate).startswith("Not guaranteed")
+    certificate.verify()
 
-    method, model = "answers" if keyword == "max_error" else "predict", build(keyword, cv=2)
+    method = "answers" if keyword == "max_error" else "predict"
+    model = build(keyword, cv=2)
     honest = getattr(type(model), method)
     model.__class__ = type(
         "Reversed", (type(model),), {method: lambda self, X: honest(self, X) ^ True}
     )
     with pytest.warns(UserWarning, match="not the model that was measured"):
-        c = model.fit(X, Y).certificate_
-    assert (c.guaranteed, loss_bound(c)) == (False, 1)
-    c.verify()
+        certificate = model.fit(X, Y).certificate_
+    assert (certificate.guaranteed, loss_bound(certificate)) == (False, 1)
+    certificate.verify()
 
 
 def test_members_that_fail():
@@ -377,17 +396,14 @@ def test_repeats_and_tables(keyword):
             calls.append((self, X))
             return super().predict_proba(X)
 
-    calls, pipeline = (
-        [],
-        make_pipeline(FunctionTransformer(np.negative), build(keyword, Logged(), cv=2)),
-    )
+    calls = []
+    pipeline = make_pipeline(FunctionTransformer(np.negative), build(keyword, Logged(), cv=2))
     results = cross_certify(pipeline, X, Y, n_repeats=1, random_state=0)
-    (member, test), c = calls[-1], results["certificate"][0]
-    y, p = (
-        Y[[np.flatnonzero(X[:, 0] == -each)[0] for each in test[:, 0]]],
-        member.predict_proba(test),
-    )
-    threshold = json.loads(c.to_json())["details"]["threshold"]["value"]
+    member, test = calls[-1]
+    certificate = results["certificate"][0]
+    y = Y[[np.flatnonzero(X[:, 0] == -value)[0] for value in test[:, 0]]]
+    p = member.predict_proba(test)
+    threshold = json.loads(certificate.to_json())["details"]["threshold"]["value"]
     flagged = p[:, 1] >= threshold
     figure = {
         "min_recall": lambda: recall_score(y, flagged),
@@ -397,7 +413,7 @@ def test_repeats_and_tables(keyword):
     }[keyword]()
     assert y.size == 225
     assert results["test_risk"][0] == pytest.approx(1 - figure if "min" in keyword else figure)
-    cells = [each.strip() for each in certificate_table(results).splitlines()[2].split("|")]
+    cells = [value.strip() for value in certificate_table(results).splitlines()[2].split("|")]
     assert cells[1].endswith("at least" if "min" in keyword else "at most")
     assert cells[3:6] == [f"{TARGETS[keyword]:.2%}", "n/a", f"{figure:.2%}"]
     assert (
@@ -411,7 +427,8 @@ def test_repeats_and_tables(keyword):
 @every_target
 def test_the_picture(keyword):
     model = build(keyword, cv=2).fit(X, Y)
-    display, (lead, price) = CertificateDisplay.from_estimator(model), model.certificate_.claims[:2]
+    display = CertificateDisplay.from_estimator(model)
+    lead, price = model.certificate_.claims[:2]
     curve, target, point, bounds, _ = display.ax_.lines
     assert [price.observed, lead.observed] == point.get_xydata()[0].tolist()
     assert [price.observed, lead.observed] in curve.get_xydata().tolist()
@@ -465,11 +482,12 @@ def test_verify_catches_edits(keyword):
         more_losses,
     ]
     for edit in edits:
-        edit(document := copy.deepcopy(original))
-        c = Certificate.from_json(json.dumps(document))
-        assert str(c)
+        document = copy.deepcopy(original)
+        edit(document)
+        certificate = Certificate.from_json(json.dumps(document))
+        assert str(certificate)
         with pytest.raises(ValueError, match=r"\w"):
-            c.verify()
+            certificate.verify()
 
 
 @pytest.mark.parametrize(

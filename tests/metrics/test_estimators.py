@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics as sk
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import RidgeClassifier
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.naive_bayes import GaussianNB
 
 from skhammer import (
@@ -30,7 +30,8 @@ from tests.helpers import clopper_pearson
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(900, 3))
 Y = (X[:, 0] + X[:, 1] + 0.5 * RNG.normal(size=900) > 0.5).astype(int)
-SEX, GROUPS = np.where(X[:, 1] > 0.3, "F", "M"), np.arange(900) // 3
+SEX = np.where(X[:, 1] > 0.3, "F", "M")
+GROUPS = np.arange(900) // 3
 NAMES = [x for x, kind in METRICS.items() if not kind.comes_with and "baseline" not in kind.needs]
 GRID = {"var_smoothing": [1e-9, 10]}
 
@@ -43,40 +44,43 @@ class NeverFits(GaussianNB):
 def on_held_out(model, metrics, delta, y=Y, groups=None):
     """Certify the drawn model's held-out rows as if they were fresh, at the draw's level."""
     rows = model.held_out_
-    given = {"y_score": model.predict_proba(X[rows]), "subgroups": SEX[rows], "delta": delta}
+    options = {"y_score": model.predict_proba(X[rows]), "subgroups": SEX[rows], "delta": delta}
     groups = None if groups is None else groups[rows]
     return certify_predictions(
-        y[rows], model.predict(X[rows]), metrics=metrics, groups=groups, **given
+        y[rows], model.predict(X[rows]), metrics=metrics, groups=groups, **options
     )
 
 
-def bounds(c):
-    return {(x.risk, x.on, x.subgroup, x.side, x.family): x.bound for x in c.claims}
+def bounds(certificate):
+    return {(x.risk, x.on, x.subgroup, x.side, x.family): x.bound for x in certificate.claims}
 
 
 @pytest.mark.parametrize("groups", [None, GROUPS], ids=["rows", "groups"])
 @pytest.mark.parametrize("name", NAMES)
 def test_a_search_by_each_metric(name, groups):
-    y, given = np.array(["no", "yes"])[Y], {"subgroups": SEX, "groups": groups}
+    y = np.array(["no", "yes"])[Y]
+    columns = {"subgroups": SEX, "groups": groups}
     if groups is not None and not METRICS[name]().valid_methods("group"):
         with pytest.raises(ValueError, match=f"No theorem here bounds '{name}'"):
-            HammerGridSearchCV(NeverFits(), GRID, metrics=name).fit(X, y, **given)
+            HammerGridSearchCV(NeverFits(), GRID, metrics=name).fit(X, y, **columns)
         return
     model = HammerGridSearchCV(GaussianNB(), GRID, metrics=name, cv=3, random_state=0)
-    model.fit(X, y, **given)
+    model.fit(X, y, **columns)
     model = pickle.loads(pickle.dumps(model))
-    c = Certificate.from_json(model.certificate_.to_json())
-    c.verify(model, X, y, **given)
-    found, expected = bounds(c), bounds(on_held_out(model, name, 0.05 / 3, y, groups))
-    if c.method == "fractional":  # Which may only gain.
-        lead, sign = next(iter(found)), 1 if c.claims[0].side == "upper" else -1
-        assert -1e-12 <= sign * (expected.pop(lead) - found.pop(lead)) < 0.02
-    assert found == pytest.approx(expected, rel=1e-9)
+    certificate = Certificate.from_json(model.certificate_.to_json())
+    certificate.verify(model, X, y, **columns)
+    claimed = bounds(certificate)
+    expected = bounds(on_held_out(model, name, 0.05 / 3, y, groups))
+    if certificate.method == "fractional":  # Which may only gain.
+        lead = next(iter(claimed))
+        sign = 1 if certificate.claims[0].side == "upper" else -1
+        assert -1e-12 <= sign * (expected.pop(lead) - claimed.pop(lead)) < 0.02
+    assert claimed == pytest.approx(expected, rel=1e-9)
     results = model.pool_results_
     assert np.array_equal(np.isnan(results["bound_if_drawn"]), results["posterior"] == 0)
-    assert c.empirical_risk <= np.median(c.member_risks)
+    assert certificate.empirical_risk <= np.median(certificate.member_risks)
     assert np.isfinite([model.best_score_, model.score(X, y)]).all()
-    assert f"this classifier's {METRICS[name].wording}" in str(c)
+    assert f"this classifier's {METRICS[name].wording}" in str(certificate)
 
 
 @pytest.mark.parametrize(
@@ -85,10 +89,10 @@ def test_a_search_by_each_metric(name, groups):
 )
 def test_the_first_metric_is_the_default_scoring(name, scoring):
     by_metric, by_scoring = (
-        HammerGridSearchCV(GaussianNB(), GRID, cv=3, random_state=0, **each).fit(X, Y)
-        for each in ({"metrics": name}, {"scoring": scoring})
+        HammerGridSearchCV(GaussianNB(), GRID, cv=3, random_state=0, **variant).fit(X, Y)
+        for variant in ({"metrics": name}, {"scoring": scoring})
     )
-    scores = (each.cv_results_["mean_test_score"] for each in (by_metric, by_scoring))
+    scores = (variant.cv_results_["mean_test_score"] for variant in (by_metric, by_scoring))
     assert next(scores) == pytest.approx(next(scores))
     assert by_metric.score(X, Y) == pytest.approx(sk.get_scorer(scoring)(by_metric, X, Y))
 
@@ -97,8 +101,8 @@ def test_the_first_metric_is_the_default_scoring(name, scoring):
 def test_a_named_scoring_adds_its_claim_and_leaves_the_draw(name):
     scoring = METRICS[name].scoring
     named, unnamed = (
-        HammerGridSearchCV(GaussianNB(), GRID, scoring=each, cv=3, random_state=0).fit(X, Y)
-        for each in (scoring, sk.get_scorer(scoring))
+        HammerGridSearchCV(GaussianNB(), GRID, scoring=scorer, cv=3, random_state=0).fit(X, Y)
+        for scorer in (scoring, sk.get_scorer(scoring))
     )
     *usual, added = named.certificate_.claims
     assert tuple(usual) == unnamed.certificate_.claims
@@ -138,14 +142,15 @@ class HasNoProbabilities(GaussianNB):
 def test_scores_that_fail_after_the_draw_lose_only_their_claim():
     search = HammerGridSearchCV(HasNoProbabilities(), {}, metrics=["error", "brier"])
     with pytest.warns(UserWarning, match="returned NaN"):
-        c = search.fit(X, Y, subgroups=SEX).certificate_
-    assert c.require("error", 0.3).claim("brier", subgroup="F").bound == 1
-    c.verify()
+        certificate = search.fit(X, Y, subgroups=SEX).certificate_
+    assert certificate.require("error", 0.3).claim("brier", subgroup="F").bound == 1
+    certificate.verify()
 
 
 def test_a_search_outside_lowers_every_level():
     inner = HammerGridSearchCV(GaussianNB(), {}, metrics=["roc_auc", "brier"], cv=2)
-    outer = GridSearchCV(inner, {"random_state": [0, 1]}, cv=2).fit(X, Y, subgroups=SEX)
+    outer = GridSearchCV(inner, {"random_state": [0, 1]}, cv=ShuffleSplit(1, random_state=0))
+    outer.fit(X, Y, subgroups=SEX)
     expected = on_held_out(outer.best_estimator_, ["roc_auc", "brier"], 0.05 / 4)
     assert bounds(get_certificate(outer)) == pytest.approx(bounds(expected))
 
@@ -161,11 +166,11 @@ def test_the_pool_is_drawn_with_what_a_file_keeps():
 
 def test_a_selective_classifier_takes_them_all():
     model = HammerSelectiveClassifier(GaussianNB(), max_error=0.1, metrics=NAMES, random_state=0)
-    c = Certificate.from_json(model.fit(X, Y, subgroups=SEX).certificate_.to_json())
-    c.verify(model, X, Y, subgroups=SEX)
+    certificate = Certificate.from_json(model.fit(X, Y, subgroups=SEX).certificate_.to_json())
+    certificate.verify(model, X, Y, subgroups=SEX)
     expected = on_held_out(model, NAMES, 0.01).claims
-    assert [x.risk for x in c.claims[:2]] == ["answered_error", "coverage"]
-    assert [x.bound for x in c.claims[2:]] == pytest.approx([x.bound for x in expected])
+    assert [x.risk for x in certificate.claims[:2]] == ["answered_error", "coverage"]
+    assert [x.bound for x in certificate.claims[2:]] == pytest.approx([x.bound for x in expected])
 
 
 @pytest.mark.parametrize(
@@ -180,18 +185,19 @@ def test_a_selective_classifier_takes_them_all():
     ],
 )
 def test_exact_bounds_under_a_threshold(target, positive):
-    frozen, value = (
-        FrozenEstimator(GaussianNB().fit(X[:99] + 0.1, Y[:99])),
-        0.1 if "max" in target else 0.8,
-    )
+    frozen = FrozenEstimator(GaussianNB().fit(X[:99] + 0.1, Y[:99]))
+    value = 0.1 if "max" in target else 0.8
     options = {target: value, "pos_label": positive, "delta": 0.07}
     plain = HammerThresholdClassifier(frozen, **options).fit(X, Y).certificate_
     model = HammerThresholdClassifier(frozen, metrics=NAMES, **options).fit(X, Y, subgroups=SEX)
-    c = Certificate.from_json(model.certificate_.to_json())
-    c.verify(model, X, Y, subgroups=SEX)
-    assert c.claims[: len(plain.claims)] == plain.claims
-    truth, flagged, women = positive == Y, model.predict(X) == positive, SEX == "F"
-    wrong, ways = truth != flagged, 1024 if target == "min_precision" else 901**2
+    certificate = Certificate.from_json(model.certificate_.to_json())
+    certificate.verify(model, X, Y, subgroups=SEX)
+    assert certificate.claims[: len(plain.claims)] == plain.claims
+    truth = positive == Y
+    flagged = model.predict(X) == positive
+    women = SEX == "F"
+    wrong = truth != flagged
+    ways = 1024 if target == "min_precision" else 901**2
 
     def one_sided(losses, level):
         return float(clopper_pearson(losses.sum(), losses.size, level / losses.size))
@@ -218,13 +224,15 @@ def test_exact_bounds_under_a_threshold(target, positive):
         precision = 1 - clopper_pearson(np.sum(wrong & flagged), flagged.sum(), 0.035 / 1024)
         recall = 1 - one_sided(wrong[truth], 0.035)
         expected["f1", None] = 2 / (1 / precision + 1 / recall)
-    found = {(risk, x): c.claim(risk, subgroup=x).bound for risk, x in expected}
-    assert found == pytest.approx(expected, rel=1e-9)
+    claimed = {(risk, x): certificate.claim(risk, subgroup=x).bound for risk, x in expected}
+    assert claimed == pytest.approx(expected, rel=1e-9)
     fresh = certify_predictions(Y, y_score=model.predict_proba(X), pos_label=positive, delta=0.07)
-    assert c.claim("roc_auc").bound == pytest.approx(fresh.claims[0].bound)
+    assert certificate.claim("roc_auc").bound == pytest.approx(fresh.claims[0].bound)
     for name in "f1", "recall_gap", "accuracy", "roc_auc":
         with pytest.raises(AssertionError, match="More rows could help"):
-            c.require(name, (c.claim(name).observed + c.claim(name).bound) / 2)
+            certificate.require(
+                name, (certificate.claim(name).observed + certificate.claim(name).bound) / 2
+            )
 
 
 def test_a_metric_with_no_theorem_under_a_threshold_is_refused(monkeypatch):

@@ -29,11 +29,11 @@ def test_results_do_not_depend_on_n_jobs(hammer, data):
 def test_results_are_a_table(hammer, data):
     serial = pd.DataFrame(cross_certify(hammer(SVC()), *data, n_repeats=4, random_state=0))
     assert serial.bound.nunique() > 1
-    levels = np.exp([c.log_level for c in serial.certificate])
+    levels = np.exp([certificate.log_level for certificate in serial.certificate])
     errors = np.rint(serial.empirical_risk * serial.n_samples)
     exact = clopper_pearson(errors, serial.n_samples, levels)
     if serial.certificate[0].method == "fractional":
-        exact = [fractional_bound(c) for c in serial.certificate]
+        exact = [fractional_bound(certificate) for certificate in serial.certificate]
     np.testing.assert_allclose(serial.bound, exact)
     assert (serial.test_risk < serial.average_bound).all()
 
@@ -45,7 +45,8 @@ def test_test_rows_are_untouched_and_scored_in_the_certificates_units(data, size
             calls.append((self.X_.ravel(), X.ravel(), self.sample_weight_))
             return super().predict(X)
 
-    calls, y = [], data[1]
+    calls = []
+    y = data[1]
     results = cross_certify(
         make_pipeline(HammerClassifier(Logged(), cv=0.5, cost_matrix=[[0, 1], [7, 0]])),
         ROWS[:, None],
