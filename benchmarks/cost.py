@@ -21,15 +21,24 @@ from skhammer._data.dataset import Dataset
 from skhammer._fitting.predictions import predict_rows
 
 
-def seconds(function: Callable[[], Any]) -> float:
-    start = time.perf_counter()
+def seconds(function: Callable[[], Any], clock: Callable[[], float]) -> float:
+    start = clock()
     function()
-    return time.perf_counter() - start
+    return clock() - start
 
 
-def compare(name: str, ours: Callable[[], Any], peer: Callable[[], Any], repeats: int) -> None:
+def compare(
+    name: str,
+    ours: Callable[[], Any],
+    peer: Callable[[], Any],
+    repeats: int,
+    clock: Callable[[], float] = time.perf_counter,
+) -> None:
     """Alternate the two, so that a change in the machine's load falls on both."""
-    mine, theirs = np.array([(seconds(ours), seconds(peer)) for _ in range(repeats)]).T
+    times = []
+    for _ in range(repeats):
+        times.append((seconds(ours, clock), seconds(peer, clock)))
+    mine, theirs = np.transpose(times)
     ratio = np.median(mine / theirs)
     print(f"{name}: {ratio:.2f} ({np.median(mine):.3g} s / {np.median(theirs):.3g} s)", flush=True)
 
@@ -46,7 +55,8 @@ def fit() -> None:
         return pool
 
     model = HammerClassifier(DecisionTreeClassifier(), cv=cv, random_state=0)
-    compare("fit / bare loop, 200 trees on 1,797 rows", partial(model.fit, X, y), bare, 9)
+    name = "fit / bare loop, 200 trees on 1,797 rows"
+    compare(name, partial(model.fit, X, y), bare, 9, time.process_time)
 
 
 def grid() -> None:
@@ -63,7 +73,8 @@ def grid() -> None:
         return pool
 
     model = HammerClassifier(DecisionTreeClassifier(), points, cv=cv, random_state=0)
-    compare("fit / bare loop, 20 small trees on 10 splits", partial(model.fit, X, y), bare, 15)
+    name = "fit / bare loop, 20 small trees on 10 splits"
+    compare(name, partial(model.fit, X, y), bare, 15, time.process_time)
 
 
 def difference() -> None:
@@ -97,8 +108,8 @@ def copies() -> None:
     for name, rows in ("no", np.arange(len(y))), ("half", np.arange(len(y)) // 2):
         for table in X[rows], pd.DataFrame(X[rows]):
             data = Dataset.check(table, y[rows], None, None, [{}], [])
-            seen = predict_rows(model, replace(data, X=X[rows]), model.held_out_)
-            ours = partial(find_copies, data, seen, trained, lambda _, same=seen: same)
+            predictions = predict_rows(model, replace(data, X=X[rows]), model.held_out_)
+            ours = partial(find_copies, data, predictions, trained, lambda _, same=predictions: same)
             about = f"{type(table).__name__}, {name} copies"
             compare(
                 f"copy check / linear pool's fit, 10^6 rows, {about}",

@@ -104,15 +104,13 @@ def _copy_pandas_cells(part: Table) -> Table:
 def take(values: Table, rows: Rows) -> Table:
     """Copy rows by position. A member that works in place can never touch another's data."""
     table: Any = values
-    if isinstance(table, np.ndarray) and table.flags.c_contiguous:
-        return _copy_cells(table.take(rows, axis=0))  # Faster than indexing.
+    if isinstance(table, np.ndarray):  # Beside a small model, scikit-learn's dispatch is slow.
+        return _copy_cells(table.take(rows, axis=0) if table.flags.c_contiguous else table[rows])
     if _library(table) == "pyarrow":  # scikit-learn 1.6 cannot cut it.
         return table.take(rows)
     if _library(table) == "polars":  # scikit-learn would first turn the rows into a list.
         return table[rows]
     part = _safe_indexing(table, rows)
-    if isinstance(part, np.ndarray):
-        return _copy_cells(part)
     if hasattr(part, "iloc"):
         if rows.size == len(table):  # All rows in their order are a view.
             part = part.copy()
