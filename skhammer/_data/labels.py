@@ -182,7 +182,8 @@ def read_target(y: ArrayLike | None) -> LabelColumn:
     refuse_missing(column)
     if isinstance(y, list | tuple) and isinstance(column.labels[0], str):
         column = LabelColumn(column.labels.astype(str), column.codes)
-    check_classification_targets(column.labels[column.codes])
+    # Twice each, since it would take labels that never repeat for a regressor's targets.
+    check_classification_targets(column.labels.repeat(2))
     return column
 
 

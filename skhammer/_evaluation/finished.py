@@ -14,11 +14,10 @@ from .._certificate.claims import Caveat
 from .._certificate.evidence import Evidence
 from .._certificate.io import provenance
 from .._certificate.selection import NoSelection
-from .._checks.arguments import few_groups
-from .._checks.copies import find_copies
-from .._checks.fresh_rows import check_fitted_rows
+from .._checks.copies import check_copies, check_fitted_rows
 from .._checks.labels import misspelt_baseline, only_differing_rows, unknown_labels
-from .._checks.recount import add_scores, check_batches, check_own_rows, only_about
+from .._checks.recount import check_batches, check_scores, only_about
+from .._checks.surroundings import check_group_count
 from .._data.columns import (
     CodedLabels,
     Columns,
@@ -30,11 +29,10 @@ from .._data.columns import (
     read_predictions,
     read_truth,
 )
-from .._data.dataset import Dataset
 from .._data.labels import LabelColumn, encode_groups
 from .._data.scores import check_direction, read_score_column
 from .._data.subgroups import Subgroups
-from .._fitting.predictions import call_in_batches, check_has_scores
+from .._fitting.predictions import RESPONSES, Response, call_in_batches, check_has_scores
 from .._fitting.wrappers import describe, unwrap_frozen
 from .._metrics.base import SCORES, Input, Metric
 from .._metrics.cost import cost_or_error
@@ -42,7 +40,7 @@ from .._metrics.counts import UNLABELLED, Predictions
 from .._metrics.error_difference import ErrorDifference
 from .._metrics.measurements import MetricSet, requested_metrics
 from .._metrics.roc_auc import RocAuc
-from .._typing import Codes, Json, Predictor, SubgroupsLike, Table
+from .._typing import Codes, Floats, Json, Predictor, Rows, SubgroupsLike, Table
 from .certificate import Certificate, conclude
 from .verify import check_model
 
@@ -138,10 +136,7 @@ def _certify(
         metrics, on_difference = _add_difference(metrics, coded, coded.baseline, baseline_doubts)
         caveats = [*caveats, *on_difference]
         details["baseline"] = request.baseline
-    caveats = [
-        *caveats,
-        *few_groups(_as_dataset(predictions.rows, coded.truth, coded, request, metrics)),
-    ]
+    caveats = [*caveats, *check_group_count(request.groups)]
 
     selection = NoSelection(delta=request.delta)
     counts = metrics.count([predictions])
@@ -150,14 +145,6 @@ def _certify(
     if subgroups is not None:
         measurements += metrics.measure_subgroups(subgroups.names, subgroups.columns, predictions)
     return conclude(Evidence(selection, measurements, request.unit), description, caveats, details)
-
-
-def _as_dataset(  # adapter
-    X: Table, truth: Codes, coded: CodedLabels, request: _Request, metrics: MetricSet
-) -> Dataset:
-    return Dataset(
-        X, truth, coded.classes, request.groups, metrics, [], subgroups=request.subgroups
-    )
 
 
 def _in_sorted_order(cost_matrix: ArrayLike | None, labels: LabelColumn | None) -> ArrayLike | None:
@@ -310,18 +297,14 @@ def certify_predictions(
 
 
 def predict_all(
-    name: str, model: Predictor, X: Table, truth: LabelColumn
+    name: str, model: Predictor, X: Table, rows: Rows
 ) -> tuple[LabelColumn, list[Caveat]]:
-    """Return a finished model's predictions, and any doubt that they show about it."""
+    """Return a finished model's predictions, and a caveat if they depend on their batch."""
     predict = partial(call_in_batches, model.predict, X)
-    predicted = predict(np.arange(truth.codes.size))
+    predicted = predict(rows)
     column = read_output(name, predicted, getattr(model, "classes_", None))
-    caveats = []
-    for caveat in check_batches(predict, predicted):
-        caveats.append(replace(caveat, text=f"In the {name}, {caveat.text}"))
-    if truth.is_complete:
-        caveats += check_own_rows(model, name, truth.labels[truth.codes], predicted)
-    return column, caveats
+    doubts = check_batches(predict, predicted)
+    return column, [replace(doubt, text=f"In the {name}, {doubt.text}") for doubt in doubts]
 
 
 def certify_model(
@@ -427,21 +410,24 @@ def certify_model(
     requested = _requested(request, truth, {})
     check_has_scores(model, requested)
 
-    predicted, caveats = predict_all("model", model, X, truth)
+    rows = np.arange(truth.codes.size)
+    predicted, caveats = predict_all("model", model, X, rows)
+    caveats += check_fitted_rows("model", model, X, rows)
     of_baseline = None
     baseline_doubts: list[Caveat] = []
     if baseline is not None:
-        of_baseline, baseline_doubts = predict_all("baseline", baseline, X, truth)
+        of_baseline, baseline_doubts = predict_all("baseline", baseline, X, rows)
+        baseline_doubts += check_fitted_rows("baseline", baseline, X, rows)
     coded = read_labels(Columns(truth, predicted, of_baseline), check_models)
     claimed = _metric_set(request, requested, coded)
-    predictions = coded.predictions(groups=request.groups)
+    positive = claimed.positive
 
-    if not caveats:
-        caveats += check_fitted_rows("model", model, X, predictions.rows)
-    guessed = np.where(coded.truth == UNLABELLED, coded.predicted, coded.truth)
-    data = _as_dataset(X, guessed, coded, request, claimed)
-    claimed, predictions, score_doubts = add_scores(model, data, predictions, raises=True)
-    copies = find_copies(data, replace(predictions, truth=guessed))
-    caveats += [*score_doubts, *copies.caveats]
+    def read_scores(name: Input, batch: Rows) -> Floats:
+        return Response(RESPONSES[name], positive).of_rows(model, X, coded.classes, batch)
+
+    predictions = coded.predictions(rows, request.groups)
+    claimed, predictions, doubts = check_scores(read_scores, claimed, predictions, raises=True)
+    caveats += doubts
+    caveats += check_copies(X, predictions, request.subgroups).caveats
     description = describe(unwrap_frozen(model))
     return _certify(request, claimed, coded, predictions, description, caveats, baseline_doubts)

@@ -23,18 +23,17 @@ from .._certificate.record import (
 )
 from .._certificate.selection import NoSelection
 from .._certificate.transfer import MAX_STEPS, SOURCE, STEPS, Step, Transfer
-from .._checks.fresh_rows import (
-    as_fitted,
+from .._checks.copies import as_fitted, keys_of_fit
+from .._checks.transfers import (
+    check_error_count,
     check_not_retrained,
     check_same_source,
-    check_source_errors,
     check_unseen,
-    keys_of_fit,
 )
 from .._data.columns import check_index, check_transfer, read_labels, read_truth
 from .._data.labels import LabelColumn
 from .._fitting.wrappers import Hammer, describe, layers, unwrap_frozen
-from .._typing import Json, Label, Predictor, Table
+from .._typing import Json, Label, Predictor, Rows, Table
 from .certificate import Certificate, conclude
 from .finished import GIVEN_BY, predict_all
 from .nesting import get_certificate
@@ -143,14 +142,14 @@ def _check_population(
     yield from check_same_source(before, n_certified, now, old.codes.size, "The source", "X")
 
 
-def _check_fresh(models: Sequence[Predictor], X: Table, n_rows: int) -> list[Caveat]:
+def _check_fresh(models: Sequence[Predictor], X: Table, rows: Rows) -> list[Caveat]:
     """Notice rows that a hammer among the models was fitted on, and copies."""
     hammers = [model for model in models if keys_of_fit(model) is not None]
     if not hammers:
-        return list(check_unseen(None, X, "X"))
+        return check_unseen(None, X, "X")
     caveats: list[Caveat] = []
     for hammer in hammers:
-        caveats += check_unseen(keys_of_fit(hammer), as_fitted(hammer, X, np.arange(n_rows)), "X")
+        caveats += check_unseen(keys_of_fit(hammer), as_fitted(hammer, X, rows), "X")
     return list(dict.fromkeys(caveats))
 
 
@@ -223,17 +222,18 @@ def transfer_certificate(
     truth = read_truth(X, y, may_be_missing=True)
     check_index(X=X, y=y)
     X = indexable(X)[0]
+    rows = np.arange(truth.codes.size)
 
     caveats += check_not_retrained(source, model)  # First, since predicting may fill a cache.
-    old, source_doubts = predict_all("source", source, X, truth)
-    new, model_doubts = predict_all("model", model, X, truth)
+    old, source_doubts = predict_all("source", source, X, rows)
+    new, model_doubts = predict_all("model", model, X, rows)
     coded = read_labels(transfer_columns(transfer, truth, old, new, drawn=False), check_transfer)
     step = count_differences(coded, certificate.description, drawn=False)
 
-    caveats += [*source_doubts, *model_doubts, *_check_fresh([source, model], X, step.n_rows)]
+    caveats += [*source_doubts, *model_doubts, *_check_fresh([source, model], X, rows)]
     # The last two checks see only effects, so any cause that was found says more.
     if not caveats:
-        caveats += check_source_errors(transfer.error_bound(), step)
+        caveats += check_error_count(transfer.error_bound(), step.better[0], step.n_rows)
     if not caveats:
         caveats += _check_population(transfer, source, X, old)
     facts: dict[str, Json] = {"n_rows": step.n_rows, "digest": coded.digest()}

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler, scale
 from sklearn.svm import SVC
 
-from skhammer import Certificate, certify_model
+from skhammer import Certificate, HammerClassifier, certify_model
 from tests.helpers import Reads, clopper_pearson, gaffke, predictions
 
 X, Y = predictions(600, n_classes=3)
@@ -215,6 +215,13 @@ def test_what_no_theorem_covers_is_not_guaranteed(data):
     with pytest.warns(UserWarning, match="exact copies"):
         c = certify_model(SVC().fit(X[:60], y[:60]), np.tile(X[60:], (5, 1)), np.tile(y[60:], 5))
     assert str(c).startswith("Not guaranteed")
+
+
+def test_a_baseline_that_was_chosen_on_these_rows():
+    baseline = HammerClassifier(LogisticRegression(), cv=2, random_state=0).fit(X, Y)
+    with pytest.warns(UserWarning, match="The baseline has a hammer estimator"):
+        c = certify_model(MODEL, X, Y, baseline=baseline)
+    assert (c.guaranteed, c.claim("error_difference").bound) == (True, 1)
 
 
 def test_a_model_that_is_random_at_predict_is_guaranteed():
