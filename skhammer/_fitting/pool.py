@@ -68,12 +68,7 @@ class TopModels(Models):
     """
 
     def __init__(
-        self,
-        n_members: int,
-        key: Callable[[Evaluation], float],
-        fraction: float = TOP_FRACTION,
-        *,
-        shares_ties: bool = True,  # adapter
+        self, n_members: int, key: Callable[[Evaluation], float], fraction: float = TOP_FRACTION
     ) -> None:
         super().__init__()
         self.size_prior = FractionPrior(max(fraction, 1 / n_members))
