@@ -68,7 +68,7 @@ def _hashable(value: Any) -> Hashable:  # noqa: ANN401
         return None
     if isinstance(value, Hashable):
         return value
-    return type(value), id(value)
+    return type(value).__name__, id(value)
 
 
 def words_of(column: Column) -> Keys:
@@ -207,9 +207,10 @@ def _contents(value: Any) -> list[object]:  # noqa: ANN401
         return [getattr(value, "axes", None), *_array_contents(np.asarray(value))]
     if kind.__module__.startswith(_BOOSTERS) and hasattr(kind, "feature_importances_"):
         # A copy rewrites the state of these trees, so they are known by what they give.
-        contents = [kind, value.feature_importances_]
+        importances = value.feature_importances_
+        contents = [kind, importances]
         with suppress(Exception):  # It may take only categories.
-            rows = np.random.default_rng(0).standard_cauchy((64, len(contents[1])))
+            rows = np.random.default_rng(0).standard_cauchy((64, len(importances)))
             contents.append(np.round(value.predict_proba(rows), 4))
         return contents
     return _pickled_contents(value)

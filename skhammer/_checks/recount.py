@@ -46,6 +46,8 @@ def _smaller_batches(outputs: Outputs) -> list[Rows]:
     batches = []
     for order in ascending, ascending[::-1]:
         n_alike = np.count_nonzero(values == values[order[0]])
+        if n_alike == order.size:  # Then any rows will do.
+            break
         size = min(max(n_alike, _FEWEST_ALIKE), _SMALL_BATCH, math.ceil(order.size / 2))
         batches.append(order[:size])
     size = min(_SMALL_BATCH, math.ceil(0.75 * shuffled.size))

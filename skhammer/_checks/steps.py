@@ -4,8 +4,9 @@ A step keeps the guarantee if it is frozen or says that it learns nothing, treat
 own, and stays as it was. Whatever is unknown may have learnt from the labels.
 """
 
+import copy
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -23,7 +24,8 @@ from sklearn.utils import indexable
 
 from .._certificate.claims import Caveat
 from .._data.tables import count_rows, take
-from .._fitting.wrappers import is_pipeline, steps_before, tags_of
+from .._fitting.candidates import is_collection, peek_estimators
+from .._fitting.wrappers import describe, is_pipeline, steps_before, tags_of
 from .._typing import Estimator, Rows, Table
 from .hashes import is_current, lasting_keys, state_hash
 from .recount import check_batches
@@ -86,8 +88,8 @@ def _learns_nothing(step: object) -> bool:
     """Tell whether it is frozen, or its own class sets the tag. A subclass may learn anything."""
     if isinstance(step, FrozenEstimator) or type(step) in _STATELESS:
         return True
-    method = vars(type(step)).get("__sklearn_tags__")
-    if not hasattr(method, "__code__") or "requires_fit" not in method.__code__.co_names:
+    code = getattr(vars(type(step)).get("__sklearn_tags__"), "__code__", None)
+    if code is None or "requires_fit" not in code.co_names:  # It may set only other tags.
         return False
     tags = tags_of(step)
     return tags is not None and not tags.requires_fit
@@ -102,6 +104,33 @@ def _is_label_blind(step: object) -> bool:
         return False
     tags = tags_of(step)
     return tags is not None and not tags.target_tags.required
+
+
+def _prefixed(grid: object, step_name: str) -> object:
+    if isinstance(grid, list | tuple):
+        return [_prefixed(part, step_name) for part in grid]
+    if isinstance(grid, Mapping):
+        return {f"{step_name}__{name}": values for name, values in grid.items()}
+    return grid
+
+
+def _inside_out(outer: list[Estimator], hammer: object) -> str:
+    """Spell the user's own steps and hammer the right way round."""
+    rewritten: Any = copy.copy(hammer)
+    steps = steps_before(outer)
+    has_several = is_collection(rewritten.estimator)
+    name = "model" if has_several else type(rewritten.estimator).__name__.lower()
+    while name in dict(steps):
+        name = f"final_{name}"
+    pipelines = []
+    for estimator in peek_estimators(rewritten.estimator):
+        pipeline = copy.copy(next(filter(is_pipeline, outer)))
+        vars(pipeline)["steps"] = [*steps, (name, estimator)]
+        pipelines.append(pipeline)
+    rewritten.estimator = pipelines if has_several else pipelines[0]
+    for space in vars(hammer).keys() & {"param_grid", "param_distributions"}:
+        setattr(rewritten, space, _prefixed(getattr(hammer, space), name))
+    return describe(rewritten)
 
 
 def check_steps(
@@ -132,7 +161,7 @@ def check_steps(
         remedy = (
             "A step may stay outside if it was fitted on other rows and is in a FrozenEstimator, "
             "or if it learns nothing and its own class sets the tag requires_fit=False. Else put "
-            f"the Pipeline inside: {type(hammer).__name__}(make_pipeline(step, model), ...)."
+            f"the Pipeline inside: {_inside_out(outer, hammer)}"
         )
         caveats.append(Caveat(remedy, warns=True))
     return caveats

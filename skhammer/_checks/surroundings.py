@@ -92,7 +92,7 @@ def _read_call(frame: FrameType, module: str) -> Call | None:
         return None
     named = {**values, **values.get(str(keywords), {})}
     positional = [*map(values.get, names[1:]), *values.get(str(varargs), ()), None]
-    X = named.get("X", positional[0])
+    X: Any = named.get("X", positional[0])
     if length(X) is None:
         return None
     return Call(values["self"], X, named.get("groups") is not None, module)

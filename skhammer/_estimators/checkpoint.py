@@ -43,7 +43,7 @@ def _plain_settings(estimator: Estimator, data: Dataset, settings: Params) -> di
     plain = {name: str(value) for name, value in settings.items()}
     run = {"call": str(plain), "data": digest.hexdigest(), "params": str(sorted(data.params[0]))}
 
-    parameters = getattr(estimator, "get_params", dict)()
+    parameters: Params = getattr(estimator, "get_params", dict)()
     for name, value in parameters.items():
         if name.endswith(_NO_EFFECT):
             continue

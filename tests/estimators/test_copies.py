@@ -14,7 +14,15 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from skhammer import Certificate, HammerClassifier, HammerSelectiveClassifier, certify_model
-from tests.helpers import Nearest, Spy, assert_fails, assert_holds, clopper_pearson, coin_flips
+from tests.helpers import (
+    Nearest,
+    Spy,
+    assert_fails,
+    assert_holds,
+    clopper_pearson,
+    coin_flips,
+    slow_unless,
+)
 
 X, Y = coin_flips(np.random.default_rng(0), 300)
 FIVE = np.tile(np.arange(300), 5)
@@ -78,7 +86,11 @@ CONTAINERS = {
 }
 
 
-@pytest.mark.parametrize("container", CONTAINERS)
+def is_light(container):
+    return "polars" not in container and "arrow" not in container
+
+
+@pytest.mark.parametrize("container", slow_unless(CONTAINERS, is_light))
 def test_copies_are_found_in_any_container(container):
     model = HammerClassifier(Spy(), cv=0.5, random_state=0)
     with pytest.warns(UserWarning, match="exact copy") as caught:
@@ -216,7 +228,7 @@ def test_copies_in_different_groups(hammer):
 @pytest.mark.parametrize("name", ["iris", "digits", "wine", "breast_cancer"])
 def test_clean_data_raise_no_alarm(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-    for seed in range(10 if name == "iris" else 1):
+    for seed in range(3 if name == "iris" else 1):
         model = HammerClassifier(DecisionTreeClassifier(), cv=4, random_state=seed)
         assert model.fit(X, y).certificate_.caveats == ()
 

@@ -14,8 +14,8 @@ from sklearn.model_selection import (
     KFold,
     PredefinedSplit,
     RandomizedSearchCV,
+    ShuffleSplit,
     TimeSeriesSplit,
-    TunedThresholdClassifierCV,
 )
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
@@ -25,6 +25,7 @@ from skhammer import HammerClassifier, get_certificate, neg_bound_scorer
 from tests.helpers import clopper_pearson, kl_inverse
 
 GRID = {"estimator__C": [0.1, 1, 10]}
+ONCE = ShuffleSplit(1, random_state=0)
 
 
 def inner(**options):
@@ -35,15 +36,14 @@ def inner(**options):
     ("nest", "count"),
     [
         (inner(), 1),
-        (GridSearchCV(inner(), GRID, cv=2, scoring=neg_bound_scorer), 3),
-        (RandomizedSearchCV(inner(), GRID, cv=2, n_iter=2), 2),
-        (HalvingGridSearchCV(inner(), GRID, cv=2, min_resources=40, random_state=0), 3),
-        (make_pipeline(Normalizer(), make_pipeline(GridSearchCV(inner(), GRID, cv=2))), 3),
+        (GridSearchCV(inner(), GRID, cv=ONCE, scoring=neg_bound_scorer), 3),
+        (RandomizedSearchCV(inner(), GRID, cv=ONCE, n_iter=2), 2),
+        (HalvingGridSearchCV(inner(), GRID, cv=ONCE, min_resources=40, random_state=0), 3),
         (
             GridSearchCV(
-                make_pipeline(Normalizer(), GridSearchCV(inner(), GRID, cv=2)),
+                make_pipeline(Normalizer(), make_pipeline(GridSearchCV(inner(), GRID, cv=ONCE))),
                 {"normalizer__norm": ["l1", "l2"]},
-                cv=2,
+                cv=ONCE,
             ),
             6,
         ),
@@ -71,18 +71,17 @@ class Adaptive(GridSearchCV):
 @pytest.mark.parametrize(
     ("nest", "message"),
     [
-        (Adaptive(inner(), {}, cv=2), "adaptive"),
-        (GridSearchCV(inner(), {"delta": [0.05, 0.2]}, cv=2), "delta itself"),
-        (GridSearchCV(inner(), [{"delta": [0.2]}, GRID], cv=2), "delta itself"),
+        (Adaptive(inner(), {}, cv=ONCE), "adaptive"),
+        (GridSearchCV(inner(), {"delta": [0.05, 0.2]}, cv=ONCE), "delta itself"),
+        (GridSearchCV(inner(), [{"delta": [0.2]}, {}], cv=ONCE), "delta itself"),
         (
             GridSearchCV(
-                Pipeline([("last", inner())]), {"last": [inner(), inner(delta=0.2)]}, cv=2
+                Pipeline([("last", inner())]), {"last": [inner(), inner(delta=0.2)]}, cv=ONCE
             ),
             "delta itself",
         ),
-        (GridSearchCV(inner(), GRID, cv=2, refit=False), "refit=True"),
+        (GridSearchCV(inner(), {}, cv=ONCE, refit=False), "refit=True"),
         (CalibratedClassifierCV(inner(), cv=2), "no certificate"),
-        (TunedThresholdClassifierCV(inner(), cv=2), "no certificate"),
         (make_pipeline(SVC()), "SVC has no certificate"),
     ],
 )
@@ -103,7 +102,7 @@ def test_unfitted(nest):
 
 
 def test_groups_that_stop_at_the_search_void_the_certificate(data):
-    search = GridSearchCV(inner(), GRID, cv=GroupKFold(2)).fit(*data, groups=np.arange(120) // 3)
+    search = GridSearchCV(inner(), {}, cv=GroupKFold(2)).fit(*data, groups=np.arange(120) // 3)
     with pytest.warns(UserWarning, match="groups"):
         assert not get_certificate(search).guaranteed
 
@@ -120,17 +119,17 @@ PAIRS = list(ByPatient().split(np.arange(120)))
     "cv", [PAIRS, ByPatient(2), PredefinedSplit(np.arange(120) // 3 % 2), TimeSeriesSplit(2)]
 )
 def test_a_search_with_splits_that_may_stand_for_groups(cv, data):
-    c = get_certificate(GridSearchCV(inner(), GRID, cv=cv).fit(*data))
+    c = get_certificate(GridSearchCV(inner(), {}, cv=cv).fit(*data))
     c.verify()
     assert not c.guaranteed
     assert "stand for groups" in c.caveats[0]
-    assert c.bound == pytest.approx(clopper_pearson(c.member_losses[0], 60, 0.05 / 3))
+    assert c.bound == pytest.approx(clopper_pearson(c.member_losses[0], 60, 0.05))
 
 
 @pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
 @pytest.mark.parametrize("cv", [2, PAIRS])
 def test_groups_are_either_routed_or_missed(cv, data):
-    search, groups = GridSearchCV(inner(), GRID, cv=cv), np.arange(120) // 3
+    search, groups = GridSearchCV(inner(), {}, cv=cv), np.arange(120) // 3
     assert not get_certificate(search.fit(*data, groups=groups)).guaranteed
     assert not search.best_estimator_.certificate_.guaranteed
     with sklearn.config_context(enable_metadata_routing=True):

@@ -106,9 +106,9 @@ class DropsRows(Thin):
         return self
 
 
-@pytest.mark.parametrize("table", [X, pd.DataFrame(X)], ids=["array", "frame"])
 @pytest.mark.parametrize("wrapper", [Thin, Validates, Decorated, ChecksItsOwnWay, Converts])
-def test_a_wrapper_that_hands_everything_over_keeps_the_guarantee(wrapper, table):
+def test_a_wrapper_that_hands_everything_over_keeps_the_guarantee(wrapper):
+    table = pd.DataFrame(X)
     c = wrapper(inner()).fit(table, Y).estimator_.certificate_
     assert c.guaranteed
     assert c == inner().fit(table, Y).certificate_

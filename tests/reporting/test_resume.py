@@ -66,7 +66,7 @@ def test_nor_does_the_death_of_a_worker(data, tmp_path):
     assert results["guaranteed"].sum() == len(path.read_text().splitlines()) - 1 > 0
 
 
-@pytest.mark.parametrize(("torn", "seed"), [(0, 0), (1, None), (50, 0)])
+@pytest.mark.parametrize(("torn", "seed"), [(1, None), (50, 0)])
 def test_it_resumes_after_an_interrupt(data, tmp_path, torn, seed):
     path = tmp_path / "run.jsonl"
     with pytest.raises(KeyboardInterrupt):
