@@ -18,7 +18,7 @@ from .._certificate.io import provenance
 from .._metrics.counts import UNLABELLED, Predictions
 from .._typing import Codes, Label, Labels, Rows, Table
 from .._validation import brief
-from .labels import LabelColumn as LabelColumn
+from .labels import LabelColumn as LabelColumn  # adapter
 from .labels import read_column, refuse_missing, spelling, with_labels
 from .tables import count_rows, length
 

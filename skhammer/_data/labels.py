@@ -31,12 +31,6 @@ class LabelColumn:
     name: str = "y"  # What messages call it.
 
     @classmethod
-    def of(cls, labels: Labels) -> Self:
-        """Build one from labels that have been checked."""
-        distinct = np.unique(labels)
-        return cls(distinct, encode(labels, distinct))
-
-    @classmethod
     def unlabelled(cls, n_rows: int) -> Self:
         return cls(np.zeros(0), np.full(n_rows, UNLABELLED, dtype=np.int32))
 

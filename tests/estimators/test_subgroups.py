@@ -53,9 +53,12 @@ def column(values, dtype=None):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("form", [lambda s: s, pd.Series.tolist, pd.Series.to_frame])
-def test_each_value_is_a_subgroup_and_so_is_a_missing_one(values, dtype, form):
-    c, found = claims(form(column(values, dtype)))
+def test_each_value_is_a_subgroup_and_so_is_a_missing_one(values, dtype):
+    series = column(values, dtype)
+    c, found = claims(series)
+    for other in series.tolist(), series.to_frame():
+        again = certify_model(Reads(0), X, Y, subgroups=other)
+        assert [claim.bound for claim in again.claims] == [claim.bound for claim in c.claims]
     assert [each.bound for each in found] == [exact(i == PART, 0.05 / 3) for i in range(3)]
     assert [c.claim("error", subgroup=value) for value in (*values[:2], math.nan)] == found
     assert c.claim("error").n_samples == 600

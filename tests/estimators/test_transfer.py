@@ -298,14 +298,12 @@ def test_rows_from_another_population(name):
     caveat_of("predicts one class on", source, NEW, rows[source.predict(rows) == 1])
 
 
-@pytest.mark.parametrize(
-    "change", [lambda f: f, lambda f: f.iloc[:, ::-1], lambda f: f.assign(label=0)]
-)
-def test_the_rows_of_the_fit_are_noticed_by_the_names_of_their_columns(change):
+def test_the_rows_of_the_fit_are_noticed_by_the_names_of_their_columns():
     frame = pd.DataFrame(X).add_prefix("x")
     by_name = make_pipeline(make_column_transformer(("passthrough", list(frame))), GaussianNB())
-    source = HammerGridSearchCV(by_name, {}, random_state=0).fit(frame, Y)
-    caveat_of("fitted on", source, source, change(frame))
+    source = HammerGridSearchCV(by_name, {}, cv=3, random_state=0).fit(frame, Y)
+    for rows in frame, frame.iloc[:, ::-1], frame.assign(label=0):
+        caveat_of("fitted on", source, source, rows)
 
 
 @pytest.mark.slow

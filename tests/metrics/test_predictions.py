@@ -77,7 +77,9 @@ def test_every_metric_works_everywhere(name, groups):
 
 @pytest.mark.parametrize("name", ["roc_auc", "recall_gap", "balanced_accuracy", "brier"])
 def test_the_advice_is_about_right(name):
-    options = {"y_pred": PRED, "y_score": SCORE, "subgroups": SEX}
+    options = {"y_pred": PRED, "y_score": SCORE}
+    if name == "recall_gap":
+        options["subgroups"] = SEX
     once, tiled = (
         certify_predictions(
             np.tile(Y, k), metrics=name, **{x: np.tile(v, k) for x, v in options.items()}

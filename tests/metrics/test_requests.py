@@ -8,7 +8,7 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_score, recall_score
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.tree import DecisionTreeClassifier
 
 from skhammer import (
@@ -153,7 +153,9 @@ def test_the_exact_bounds_of_a_search(n_choices):
     if n_choices == 1:
         c = model.fit(table, y).certificate_
     else:
-        outer = GridSearchCV(model, {"random_state": range(n_choices)}, cv=2).fit(table, y)
+        outer = GridSearchCV(
+            model, {"random_state": range(n_choices)}, cv=ShuffleSplit(1, random_state=0)
+        ).fit(table, y)
         c = get_certificate(outer)
         model = outer.best_estimator_
     rows = model.held_out_
@@ -179,7 +181,7 @@ def test_a_later_metric_leaves_the_draw_alone():
 def test_text_labels_weights_and_a_scoring_of_ones_own():
     y, weights = np.array(["no", "yes"])[Y], 1 + PART
     model = HammerGridSearchCV(
-        LogisticRegression(), {"tol": [0.1, 0.01]}, metrics="f1", pos_label="no"
+        LogisticRegression(), {"tol": [0.1, 0.01]}, cv=3, metrics="f1", pos_label="no"
     )
     score = model.fit(X, y, sample_weight=weights).score(X, y, weights)
     assert score == pytest.approx(

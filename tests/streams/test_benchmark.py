@@ -9,6 +9,8 @@ import pytest
 
 from skhammer import certify_predictions
 
+pytestmark = pytest.mark.slow  # It loads MAPIE and Matplotlib, and runs a whole benchmark.
+
 
 @pytest.fixture
 def streams(monkeypatch):
@@ -17,7 +19,6 @@ def streams(monkeypatch):
     return importlib.import_module("streams")
 
 
-@pytest.mark.slow
 def test_every_part_runs_without_a_data_folder(streams, tmp_path, monkeypatch, capsys):
     picture = tmp_path / "evidence.png"
     options = ["--effort", "0.002", "--max-rows", "150", "--seeds", "1", "--picture", str(picture)]
