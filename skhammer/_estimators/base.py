@@ -22,13 +22,17 @@ from .._certificate.io import provenance
 from .._certificate.io.migrations import VersionedPickle
 from .._certificate.pool import ScoredPool
 from .._certificate.selection import DrawRule, PoolDraw
-from .._checks.arguments import check_inner_splits, cloned_model, few_groups, shared_study
-from .._checks.copies import UNCOPIED, Copies, find_copies
-from .._checks.fingerprints import model_fingerprint, steps_fingerprint
-from .._checks.fresh_rows import check_fitted_rows, sample_keys
-from .._checks.recount import PredictionCheck, add_scores, check_own_rows, check_predictions
-from .._checks.row_keys import Keys
-from .._checks.surroundings import check_surroundings
+from .._checks.copies import UNCOPIED, Copies, Training, check_copies, check_fitted_rows
+from .._checks.hashes import Keys, sample_keys, state_hash
+from .._checks.recount import PredictionCheck, check_predictions, check_scores
+from .._checks.steps import steps_hash
+from .._checks.surroundings import (
+    check_group_count,
+    check_members_splits,
+    check_surroundings,
+    cloned_model,
+    shared_study,
+)
 from .._data.columns import check_index
 from .._data.dataset import Dataset
 from .._data.labels import as_learnable
@@ -43,11 +47,10 @@ from .._fitting.candidates import (
     list_estimators,
     peek_estimators,
 )
-from .._fitting.jobs import Fitted
-from .._fitting.parallel import check_options
+from .._fitting.jobs import Fitted, check_options
 from .._fitting.pool import Pool, pool_results
-from .._fitting.predictions import align, by_name, check_has_scores, predict_rows
-from .._fitting.scoring import Scorer
+from .._fitting.predictions import align, by_name, check_has_scores, predict_rows, read_scores
+from .._fitting.tuning import Scorer
 from .._fitting.wrappers import Hammer, describe_choices, is_pairwise, tags_of, without_autolog
 from .._metrics.base import Input, Metric
 from .._metrics.counts import Counts, Predictions
@@ -58,6 +61,7 @@ from .._typing import (
     Bools,
     Classifier,
     ClassifiersLike,
+    Floats,
     Json,
     Labels,
     Params,
@@ -205,9 +209,9 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
     estimator_: Any  # The user's own type, whose attributes they will reach for.
 
     _kernel_columns: Rows | None  # The drawn member's training rows, if X is a precomputed kernel.
-    _upstream: str | None  # The fingerprint of the Pipeline steps that it was fitted behind.
+    _upstream: str | None  # The hash of the Pipeline steps that it was fitted behind.
     _row_keys: Keys | None  # Of some rows of the fit, by which a transfer knows them.
-    _model_state: str | None  # The fingerprint of `estimator_`, for a transfer too.
+    _model_state: str | None  # The hash of `estimator_`, for a transfer too.
     _added_attributes: ClassVar[Params] = {"held_out_": None, "_upstream": None, "_row_keys": None}
 
     # Groups that are routed past a hammer would void its bound, so it asks for them by default.
@@ -313,7 +317,7 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
             )
         if hasattr(data.X, "shape"):
             validate_data(self, _by_position_unless_named(data.X), skip_check_array=True)
-        announce(few_groups(data))
+        announce(check_group_count(data.groups))
         check_index(X=call.X, y=call.y, groups=call.groups, subgroups=call.subgroups)
         return data
 
@@ -348,18 +352,9 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
             self.n_features_in_ = self.estimator_.n_features_in_  # Only it can read a list.
 
         checked = check_predictions(self, data, self.held_out_, drawn.evaluation.counts)
-        caveats: list[Caveat] = []
-        if checked.predictions is not None and pool.candidate(draw.member).frozen:
-            predicted = np.zeros_like(data.codes)  # Only rows that both hold out can show a match.
-            predicted[checked.predictions.rows] = checked.predictions.predicted
-            labels = data.classes[data.codes]
-            caveats += check_own_rows(
-                self.estimator_, "frozen model", labels, data.classes[predicted]
-            )
-        if not caveats:
-            caveats += check_fitted_rows(
-                "member", self.estimator_, data.X, self.held_out_, only_frozen=True
-            )
+        caveats = check_fitted_rows(
+            "member", self.estimator_, data.X, self.held_out_, only_frozen=True
+        )
         return replace(checked, caveats=(*checked.caveats, *caveats))
 
     def _add_scores(
@@ -368,7 +363,11 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
         """Read the drawn member's scores, if a metric needs them."""
         if predictions is None:
             return data, None, []
-        metrics, predictions, caveats = add_scores(self, data, predictions, raises=False)
+
+        def read(name: Input, rows: Rows) -> Floats:
+            return read_scores(self, name, data, rows)
+
+        metrics, predictions, caveats = check_scores(read, data.metrics, predictions, raises=False)
         return replace(data, metrics=metrics), predictions, caveats
 
     def _find_copies(
@@ -384,9 +383,13 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
             return Copies()
         masks = pool.masks(draw.member)
         if masks is None:
-            return find_copies(data, predictions, answered=answered)
-        refit = partial(self._predict_after_refit, pool, data, draw.member, predictions.rows)
-        return find_copies(data, predictions, masks[0], refit, answered)
+            training = Training(data.codes, data.groups)
+        else:
+            refit = partial(self._predict_after_refit, pool, data, draw.member, predictions.rows)
+            training = Training(data.codes, data.groups, masks[0], refit)
+        return check_copies(
+            data.X, predictions, data.subgroups, training=training, answered=answered
+        )
 
     def _predict_after_refit(
         self, pool: Pool, data: Dataset, member: int, rows: Rows, train: Rows
@@ -412,20 +415,21 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
         details: Mapping[str, Json],
     ) -> None:
         """Add the subgroups and what surrounds the fit, and issue the certificate."""
+        has_groups = data.groups is not None
         around = check_surroundings(
-            self, data.X, has_groups=data.groups is not None, has_threshold=draw.has_threshold
+            self, data.X, has_groups=has_groups, has_threshold=draw.has_threshold
         )
-        self._upstream = steps_fingerprint(around.steps)
+        self._upstream = steps_hash(around.steps)
         self._row_keys = sample_keys(data.X)
-        self._model_state = model_fingerprint(self.estimator_)
+        self._model_state = state_hash(self.estimator_)
 
         candidate = pool.candidate(draw.member)
         if pool.splits is not None:
             caveats += pool.splits.caveats()
-        caveats += check_inner_splits(pool.candidates, data)
+        caveats += check_members_splits(pool.candidates, has_groups=has_groups)
         caveats += cloned_model(candidate)
         caveats += shared_study(pool.candidates)
-        for caveat in few_groups(data):
+        for caveat in check_group_count(data.groups):
             caveats.append(replace(caveat, warns=False))  # It warned before the fit.
         caveats += around.caveats
 

@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 from .. import _validation as validation
 from .._certificate.selection import DrawRule
 from .._data.splits import Splits, listed_pairs
+from .._fitting.cache import open_models
 from .._fitting.candidates import grid_points
-from .._fitting.models import open_models
 from .._fitting.pool import Pool, Tuner
 from .._fitting.schedules import product_schedule
 from .._stats.gaffke import GAFFKE

@@ -26,10 +26,17 @@ from .._data.splits import Splits
 from .._data.subgroups import Subgroups
 from .._evaluation.nesting import find_hammer, get_certificate
 from .._fitting.candidates import Candidate, expand
-from .._fitting.jobs import Evaluation, Failure, Job, evaluate_lead, run_job
-from .._fitting.models import Models
-from .._fitting.parallel import Workers, check_options, start_workers
-from .._fitting.pool import Pool, Tuner
+from .._fitting.jobs import (
+    Evaluation,
+    Failure,
+    Job,
+    Workers,
+    check_options,
+    evaluate_lead,
+    run_job,
+    start_workers,
+)
+from .._fitting.pool import Models, Pool, Tuner
 from .._fitting.predictions import predict_rows, threshold_outcomes
 from .._fitting.schedules import product_schedule
 from .._fitting.wrappers import layers

@@ -15,13 +15,13 @@ from .._certificate.claims import Caveat
 from .._certificate.io import provenance
 from .._certificate.selection import DrawRule
 from .._certificate.transfer import refit_parts
-from .._checks.fresh_rows import (
+from .._checks.hashes import sample_keys
+from .._checks.recount import check_batches
+from .._checks.transfers import (
     check_same_source,
     check_same_steps_for_unlabeled,
     check_unseen,
-    sample_keys,
 )
-from .._checks.recount import check_batches
 from .._data.columns import LabelColumn, digest_of_columns
 from .._data.dataset import Dataset
 from .._data.tables import count_rows, length, width
@@ -209,7 +209,7 @@ class Refit:
         def predict(rows: Rows) -> Labels:
             return call_in_batches(predictor.predict, self.unlabeled, rows)
 
-        caveats = list(check_unseen(sample_keys(data.X, None), self.unlabeled, "X_unlabeled"))
+        caveats = check_unseen(sample_keys(data.X, None), self.unlabeled, "X_unlabeled")
         caveats += _check_population(member, data.classes)
         for caveat in check_batches(predict, predicted.labels[predicted.codes]):
             caveats.append(replace(caveat, text=f"In the refit, {caveat.text}"))
@@ -228,12 +228,12 @@ class Refit:
 
 def _check_population(member: MemberPredictions, classes: Labels) -> list[Caveat]:
     """Notice unlabelled rows that missed a step of X's, or that come from elsewhere."""
-    caveats = list(check_same_steps_for_unlabeled())
+    caveats = check_same_steps_for_unlabeled()
     if caveats:
         return caveats
     held_out = member.on_held_out
     unlabeled = member.on_unlabeled.among(classes)
-    caveats += check_same_source(
+    return check_same_source(
         np.bincount(held_out, minlength=classes.size),
         held_out.size,
         np.bincount(unlabeled, minlength=classes.size),
@@ -241,4 +241,3 @@ def _check_population(member: MemberPredictions, classes: Labels) -> list[Caveat
         "A member",
         "X_unlabeled",
     )
-    return caveats

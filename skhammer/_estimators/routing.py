@@ -18,7 +18,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import has_fit_parameter
 
 from .._fitting.candidates import is_collection
-from .._fitting.scoring import Scorer, weights_for
+from .._fitting.tuning import Scorer, weights_for
 from .._fitting.wrappers import is_pipeline, is_search, layers, steps_by_prefix
 from .._typing import Classifier, ClassifiersLike, Params
 from .._validation import extend_message

@@ -14,22 +14,20 @@ from sklearn.utils.metadata_routing import UNUSED, process_routing
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _validation as validation
-from .._checks.fingerprints import model_fingerprint
-from .._data.blocks import Blocks, BlocksLike, Design
+from .._checks.hashes import state_hash
 from .._data.dataset import Dataset
 from .._data.labels import as_learnable
-from .._data.splits import Splits
+from .._data.splits import Blocks, BlocksLike, Design, Splits
 from .._fitting.candidates import Candidate, check_pool_size, grid_points
-from .._fitting.halving import SuccessiveHalving
 from .._fitting.jobs import Evaluation
-from .._fitting.models import TOP_FRACTION, Models, TopModels
-from .._fitting.pool import Pool, cv_results
+from .._fitting.pool import TOP_FRACTION, Models, Pool, TopModels, cv_results
 from .._fitting.schedules import Schedule, block_schedule, own_folds_schedule
-from .._fitting.scoring import (
+from .._fitting.tuning import (
     CandidateScorer,
     CostScorer,
     Scorer,
     ScoringLike,
+    SuccessiveHalving,
     metric_scorer,
     name_scoring,
     resolve_scorer,
@@ -150,7 +148,7 @@ class BaseSearch(BaseHammer):
         self.held_out_ = self.held_out_[:0]
         self._kernel_columns = refit.columns
         self.certificate_ = refit.certify(self, data, self.certificate_, member, details)
-        self._model_state = model_fingerprint(refit.model)
+        self._model_state = state_hash(refit.model)
 
         bound = self.certificate_.claims[0].bound
         results = self.pool_results_

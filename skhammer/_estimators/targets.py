@@ -13,12 +13,11 @@ from .._certificate.claims import Caveat
 from .._certificate.pool import ScoredPool
 from .._certificate.threshold_draw import ThresholdDraw, planned_log_level
 from .._checks.recount import check_answers
-from .._data.blocks import Blocks, BlocksLike, Design
 from .._data.dataset import Dataset
+from .._data.splits import Blocks, BlocksLike, Design
 from .._fitting.candidates import Candidate, expand, is_collection
 from .._fitting.jobs import Evaluation
-from .._fitting.models import TopModels
-from .._fitting.pool import Pool
+from .._fitting.pool import Pool, TopModels
 from .._fitting.predictions import SCORE_METHODS, Response
 from .._fitting.schedules import Schedule, block_schedule, product_schedule
 from .._fitting.thresholds import Thresholded, ThresholdSelector, ThresholdTuner
