@@ -48,6 +48,7 @@ from .._stats.seeds import Stream, as_seed, integer_seeds
 from .._typing import (
     Classifier,
     Columns,
+    Label,
     Params,
     RandomStateLike,
     Rows,
@@ -315,9 +316,10 @@ def _leading_metric(hammer: BaseHammer, data: Dataset) -> Metric:
     if isinstance(hammer, TargetClassifier):
         return metric
     if metric.per_class:
-        label = claim.on
+        label = cast(Label | None, claim.on)
     else:
-        label = stored_fields(hammer.certificate_).details.get(provenance.POSITIVE)
+        details = stored_fields(hammer.certificate_).details
+        label = cast(Label | None, details.get(provenance.POSITIVE))
     position = None
     if label is not None:
         position = list(map(as_label, data.classes.tolist())).index(label)

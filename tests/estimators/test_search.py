@@ -66,9 +66,11 @@ def test_tuning_never_touches_held_out_rows(group_size, data):
     rows = np.arange(120)
     search = HammerSearchCV(Logged(), {"random_state": range(12)}, n_splits=1)
     search.fit(rows[:, None], data[1], groups=None if group_size == 1 else rows // group_size)
-    *inner, (train, test), recount, _ = calls
+    n_inner = 12 + 4 + 2
+    inner = calls[:n_inner]
+    (train, test), recount, *smaller_batches = calls[n_inner:]
     assert recount == (train, test)
-    assert len(inner) == 12 + 4 + 2
+    assert all(fitted == train and batch <= test for fitted, batch in smaller_batches)
     assert not train & test
     assert all(a | b == train and not a & b for a, b in inner)
 

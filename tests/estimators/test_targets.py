@@ -351,7 +351,7 @@ def test_a_search_around_it_weakens_the_claim(keyword):
 
 @every_target
 def test_what_voids_other_certificates_voids_these(keyword):
-    with pytest.warns(UserWarning, match="Put the Pipeline inside"):
+    with pytest.warns(UserWarning, match="put the Pipeline inside"):
         assert not get_certificate(
             make_pipeline(StandardScaler(), build(keyword, cv=2)).fit(X, Y)
         ).guaranteed

@@ -197,7 +197,8 @@ def test_exact_bounds_under_a_threshold(target, positive):
     flagged = model.predict(X) == positive
     women = SEX == "F"
     wrong = truth != flagged
-    ways = 1024 if target == "min_precision" else 901**2
+    # A sequence has 1,024 thresholds, and its fallback.
+    ways = 1025 if target == "min_precision" else 901**2
 
     def one_sided(losses, level):
         return float(clopper_pearson(losses.sum(), losses.size, level / losses.size))
@@ -221,7 +222,7 @@ def test_exact_bounds_under_a_threshold(target, positive):
         ),
     }
     if target == "min_precision":
-        precision = 1 - clopper_pearson(np.sum(wrong & flagged), flagged.sum(), 0.035 / 1024)
+        precision = 1 - clopper_pearson(np.sum(wrong & flagged), flagged.sum(), 0.035 / 1025)
         recall = 1 - one_sided(wrong[truth], 0.035)
         expected["f1", None] = 2 / (1 / precision + 1 / recall)
     claimed = {(risk, x): certificate.claim(risk, subgroup=x).bound for risk, x in expected}
