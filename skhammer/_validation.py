@@ -22,9 +22,11 @@ MIN_DELTA = 1e-300
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn, pointing at the nearest caller outside this package."""
-    frame, depth = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    depth = 1
     while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("skhammer."):
-        frame, depth = frame.f_back, depth + 1
+        frame = frame.f_back
+        depth = depth + 1
     warnings.warn(message, category, stacklevel=depth)
 
 
@@ -178,13 +180,13 @@ def check_weights(name: str, values: object, size: int, per: str) -> Floats:
 
 def check_order(name: str, values: object, labels: Collection[object] | None) -> None:
     """Refuse a pandas object that has the right labels in another order, since position counts."""
-    own = getattr(values, "columns", getattr(values, "index", None))
-    if labels is None or callable(labels) or own is None or callable(own):
+    order = getattr(values, "columns", getattr(values, "index", None))
+    if labels is None or callable(labels) or order is None or callable(order):
         return
-    if list(own) != list(labels) and set(own) == set(labels):
+    if list(order) != list(labels) and set(order) == set(labels):
         raise ValueError(
             f"{name} is read by position, but its labels are in the order "
-            f"{reprlib.repr(list(own))}, not {reprlib.repr(list(labels))}. Reindex it first."
+            f"{reprlib.repr(list(order))}, not {reprlib.repr(list(labels))}. Reindex it first."
         )
 
 

@@ -44,13 +44,18 @@ def _log_level(log_level: ArrayLike) -> Floats:
     return validation.check_range("log_level", log_level, -math.inf, 0, wanted)
 
 
+def _log_delta(delta: float) -> float:
+    return math.log(validation.check_delta(delta))
+
+
 def _errors_and_n(n_errors: ArrayLike, n: ArrayLike, method: str) -> tuple[Floats, Floats]:
     """Check and broadcast the totals and the sizes. Only Chernoff takes fractional totals."""
     if method == "binomial":
         errors = validation.check_counts("n_errors", n_errors, 0)
     else:
         errors = validation.check_range("n_errors", n_errors, 0, math.inf, "at least 0")
-    errors, size = np.broadcast_arrays(errors, validation.check_counts("n", n, 1))
+    size = validation.check_counts("n", n, 1)
+    errors, size = np.broadcast_arrays(errors, size)
     over = errors > size
     if over.any():
         raise validation.invalid("n_errors", errors[over][0], f"at most n = {size[over][0]:.0f}")
@@ -83,9 +88,9 @@ def chernoff_upper(risk: ArrayLike, n: ArrayLike, log_level: ArrayLike) -> Any:
     >>> chernoff_upper(0.1, 100, log(0.05))
     0.1888...
     """
-    return _result(
-        tails.chernoff(_risk(risk), validation.check_counts("n", n, 1), _log_level(log_level))
-    )
+    risks = _risk(risk)
+    size = validation.check_counts("n", n, 1)
+    return _result(tails.chernoff(risks, size, _log_level(log_level)))
 
 
 def binomial_upper(n_errors: ArrayLike, n: ArrayLike, log_level: ArrayLike) -> Any:
@@ -114,7 +119,8 @@ def binomial_upper(n_errors: ArrayLike, n: ArrayLike, log_level: ArrayLike) -> A
     >>> binomial_upper(10, 100, log(0.05))
     0.1637...
     """
-    return _result(tails.binomial(*_errors_and_n(n_errors, n, "binomial"), _log_level(log_level)))
+    errors, size = _errors_and_n(n_errors, n, "binomial")
+    return _result(tails.binomial(errors, size, _log_level(log_level)))
 
 
 def pointwise_bound(
@@ -160,8 +166,9 @@ def pointwise_bound(
     validation.check_option("method", method, tails.METHODS)
     density = validation.check_range("log_density", log_density, -math.inf, math.inf, "a number")
     factor = size_priors.PowerPrior(k)._log_factor_at(density)
-    level = size_priors.log_levels(factor, math.log(validation.check_delta(delta)))
-    return _result(tails.upper(*_errors_and_n(n_errors, n, method), level, method))
+    level = size_priors.log_levels(factor, _log_delta(delta))
+    errors, size = _errors_and_n(n_errors, n, method)
+    return _result(tails.upper(errors, size, level, method))
 
 
 def average_bound(
@@ -194,7 +201,7 @@ def average_bound(
     >>> average_bound(0.1, 100, kl=1.0)
     0.2750...
     """
-    log_delta = math.log(validation.check_delta(delta))
+    log_delta = _log_delta(delta)
     level = averages.corollary_log_level(_kl(kl), log_delta, validation.check_positive("k", k))
     return chernoff_upper(risk, n, level)
 
@@ -227,7 +234,7 @@ def pac_bayes_kl_bound(risk: ArrayLike, n: ArrayLike, kl: ArrayLike, *, delta: f
     0.2467...
     """
     size = validation.check_counts("n", n, 1)
-    level = averages.maurer_log_level(_kl(kl), size, math.log(validation.check_delta(delta)))
+    level = averages.maurer_log_level(_kl(kl), size, _log_delta(delta))
     return chernoff_upper(risk, size, level)
 
 
@@ -267,16 +274,16 @@ def hammer_log_levels(
     >>> np.exp(hammer_log_levels([0.7, 0.1, 0.1, 0.1], size_prior="razor"))
     array([0.0125, 0.0125, 0.0125, 0.0125])
     """
-    log_delta = math.log(validation.check_delta(delta))
+    log_delta = _log_delta(delta)
     resolved = size_priors.resolve_size_prior(size_prior)
     weights = validation.as_floats("posterior", posterior)
     if not weights.ndim or not weights.size:
         raise validation.invalid("posterior", posterior, "an array with one weight per member")
     size = weights.shape[-1]
 
-    def masses(name: str, values: ArrayLike | None) -> Floats:
+    def masses(values: ArrayLike | None, name: str) -> Floats:
         return validation.normalize(validation.check_weights(name, values, size, "member"))
 
-    mass = np.apply_along_axis(lambda row: masses("posterior", row), -1, weights)
-    factors = resolved._log_factors(mass, masses("prior", prior), size)
+    mass = np.apply_along_axis(masses, -1, weights, "posterior")
+    factors = resolved._log_factors(mass, masses(prior, "prior"), size)
     return size_priors.log_levels(factors, log_delta)

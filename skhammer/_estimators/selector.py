@@ -31,7 +31,6 @@ ScoreFunc: TypeAlias = Callable[[Matrix, Labels], tuple[Floats, Floats]]
 
 _BLOCK_CELLS = 2**22
 _RARE = 20  # A class expects fewer rows than this with another value than the commonest.
-
 _FEWEST_ROWS = 30
 
 
@@ -41,7 +40,8 @@ def _dense(X: Matrix) -> Floats:
 
 def _centred_blocks(X: Matrix) -> Iterator[tuple[Ints, Matrix]]:
     """Yield columns less their medians, so that no sum of squares cancels. Most stay sparse."""
-    n_rows, dense = X.shape[0], np.arange(X.shape[1])
+    n_rows = X.shape[0]
+    dense = np.arange(X.shape[1])
     if issparse(X):
         X = csc_array(X, copy=True)
         X.sum_duplicates()
@@ -50,9 +50,11 @@ def _centred_blocks(X: Matrix) -> Iterator[tuple[Ints, Matrix]]:
         if mostly_zero.any():
             yield np.flatnonzero(mostly_zero), X[:, np.flatnonzero(mostly_zero)]
         dense = np.flatnonzero(~mostly_zero)
-    for at in gen_batches(dense.size, max(_BLOCK_CELLS // n_rows, 1)) if dense.size else ():
-        block = _dense(X[:, dense[at]])
-        yield dense[at], block - np.quantile(block, 0.5, axis=0, method="lower")
+    if not dense.size:
+        return
+    for batch in gen_batches(dense.size, max(_BLOCK_CELLS // n_rows, 1)):
+        block = _dense(X[:, dense[batch]])
+        yield dense[batch], block - np.quantile(block, 0.5, axis=0, method="lower")
 
 
 def _column_sums(X: Matrix) -> Floats:
@@ -61,13 +63,16 @@ def _column_sums(X: Matrix) -> Floats:
 
 def _shape(X: Matrix) -> tuple[Floats, Floats]:
     """Return each column's skewness and excess kurtosis. The columns must lie around 0."""
+    n_rows = X.shape[0]
     square = X * X
-    m1, m2, m3, m4 = (
-        _column_sums(p) / X.shape[0] for p in (X, square, square * X, square * square)
-    )
+    m1 = _column_sums(X) / n_rows
+    m2 = _column_sums(square) / n_rows
+    m3 = _column_sums(square * X) / n_rows
+    m4 = _column_sums(square * square) / n_rows
     variance = m2 - m1**2
     skew = (m3 - 3 * m1 * m2 + 2 * m1**3) / variance**1.5
-    return skew, (m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4) / variance**2 - 3
+    kurtosis = (m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4) / variance**2 - 3
+    return skew, kurtosis
 
 
 def _is_normal_enough(X: Matrix, target_shape: tuple[Floats, Floats], n_tests: int) -> Bools:
@@ -76,12 +81,15 @@ def _is_normal_enough(X: Matrix, target_shape: tuple[Floats, Floats], n_tests: i
     That is so if the column could be normal, or if Cramer's series for the permutation law is
     small at the smallest level that can matter.
     """
-    n_rows, (skew, kurtosis) = X.shape[0], _shape(X)
+    n_rows = X.shape[0]
+    skew, kurtosis = _shape(X)
+    target_skew, target_kurtosis = target_shape
     z = norm.isf(0.025 / (n_tests * (1 + np.log(n_tests))))
-    third = np.abs(skew) * np.abs(target_shape[0]).max() / np.sqrt(n_rows)
-    fourth = np.maximum(kurtosis * target_shape[1].max(), 0) / n_rows
+    third = np.abs(skew) * np.abs(target_skew).max() / np.sqrt(n_rows)
+    fourth = np.maximum(kurtosis * target_kurtosis.max(), 0) / n_rows
     could_be_normal = (skew**2 < 9 * 6 / n_rows) & (kurtosis < 3 * np.sqrt(24 / n_rows))
-    return could_be_normal | (np.cosh(third * z**3 / 6) * np.exp(fourth * z**4 / 24) < 1.25)
+    tail_factor = np.cosh(third * z**3 / 6) * np.exp(fourth * z**4 / 24)
+    return could_be_normal | (tail_factor < 1.25)
 
 
 def _exact(sides: list[Matrix], members: sparray) -> Floats:
@@ -89,20 +97,21 @@ def _exact(sides: list[Matrix], members: sparray) -> Floats:
 
     These are Fisher's exact tests, joined by Bonferroni's correction.
     """
-    sizes, n_rows = np.ravel(members.sum(axis=1)), members.shape[1]
-    smallest, n_sides = np.ones(sides[0].shape[1]), np.zeros(sides[0].shape[1])
+    sizes = np.ravel(members.sum(axis=1))
+    n_rows = members.shape[1]
+    smallest = np.ones(sides[0].shape[1])
+    n_sides = np.zeros(sides[0].shape[1])
     tested = range(1 if sizes.size == 2 else sizes.size)  # Two classes ask the same question.
     for side in sides:
         totals = _column_sums(side)
-        n_sides += totals > 0
+        n_sides[totals > 0] += 1
         for k in tested:
             hits = _dense(members[[k]] @ side).ravel()
             # Rare columns repeat the same few tables, and each is slow to evaluate.
             (hit, total), back = np.unique([hits, totals], axis=1, return_inverse=True)
-            law = hypergeom(n_rows, total, sizes[k])
-            tail = np.minimum(
-                law.sf(hit - 1), hypergeom.sf(total - hit - 1, n_rows, total, n_rows - sizes[k])
-            )
+            too_many = hypergeom.sf(hit - 1, n_rows, total, sizes[k])
+            too_few = hypergeom.sf(total - hit - 1, n_rows, total, n_rows - sizes[k])
+            tail = np.minimum(too_many, too_few)
             smallest = np.minimum(smallest, 2 * tail[back.ravel()])
     return np.minimum(smallest * np.maximum(n_sides, 1) * len(tested), 1)
 
@@ -113,20 +122,27 @@ def _extreme_ranks(values: Floats, subsets: Matrix) -> Floats:
     Of the C(n, k) subsets, at most C(s, k) / k! have a rank sum up to s. For a small subset at
     one end, that is far sharper than the normal approximation. Ties count against it.
     """
-    n_rows, k = values.shape[0], np.ravel(subsets.sum(axis=1))[:, None]
-    sums = np.minimum(*(subsets @ rankdata(each, "max", axis=0) for each in (values, -values)))
+    n_rows = values.shape[0]
+    k = np.ravel(subsets.sum(axis=1))[:, None]
+    from_below = subsets @ rankdata(values, "max", axis=0)
+    from_above = subsets @ rankdata(-values, "max", axis=0)
+    sums = np.minimum(from_below, from_above)
 
     def log_choose(n: Floats | int) -> Floats:
         return -np.log1p(n) - betaln(n - k + 1, k + 1)
 
-    return 2 * np.exp(np.minimum(log_choose(sums) - gammaln(k + 1) - log_choose(n_rows), 0))
+    log_share = log_choose(sums) - gammaln(k + 1) - log_choose(n_rows)
+    return 2 * np.exp(np.minimum(log_share, 0))
 
 
 def _kruskal_wallis(X: Floats, members: sparray) -> Floats:
     """Test every column's ranks at once, with the correction for ties."""
-    ranks, n_classes = _ranks(X), members.shape[0]
-    between = np.sum((members @ ranks) ** 2 / np.ravel(members.sum(axis=1))[:, None], axis=0)
-    usual = chi2.sf((X.shape[0] - 1) * between / np.sum(ranks**2, axis=0), n_classes - 1)
+    ranks = _ranks(X)
+    n_classes = members.shape[0]
+    sizes = np.ravel(members.sum(axis=1))
+    between = np.sum((members @ ranks) ** 2 / sizes[:, None], axis=0)
+    statistic = (X.shape[0] - 1) * between / np.sum(ranks**2, axis=0)
+    usual = chi2.sf(statistic, n_classes - 1)
     extreme = _extreme_ranks(X, members).min(axis=0)
     if n_classes == 2:  # Both then bound the tail of one statistic, so the smaller is free.
         return np.minimum(usual, extreme)
@@ -142,7 +158,9 @@ def _spearman(X: Matrix, y: Floats, two_valued: Bools) -> Floats:
 
 def _ranks(X: Matrix) -> Matrix:
     """Rank the columns. One that is mostly 0 is as good as ranked by its signs."""
-    return rankdata(X, axis=0) - (X.shape[0] + 1) / 2 if isinstance(X, np.ndarray) else X.sign()
+    if isinstance(X, np.ndarray):
+        return rankdata(X, axis=0) - (X.shape[0] + 1) / 2
+    return X.sign()
 
 
 def _classes(y: Labels) -> sparray:
@@ -153,52 +171,66 @@ def _classes(y: Labels) -> sparray:
 
 def _score_features(score_func: ScoreFunc, X: Matrix, y: Labels, *, regression: bool) -> Floats:
     """Return the scores of ``f_classif`` or ``f_regression``, and valid p-values, as two rows."""
-    n_rows, result = X.shape[0], np.empty((2, X.shape[1]))
-    spread_out, classes = False, y
+    n_rows, n_features = X.shape
     if regression:
         y = y.astype(float)
         y = y - np.quantile(y, 0.5, method="lower")
         # A target that is mostly one value is tested as classes: that value, above and below.
-        spread_out, classes = np.count_nonzero(y) > n_rows / 2 and np.unique(y).size > 2, np.sign(y)
-    members = _classes(classes)
-    target_shape = _shape(y[:, None] if regression else members.T)
-    smallest_share = members.sum(axis=1).min() / n_rows if not spread_out else 1 / 2
+        spread_out = np.count_nonzero(y) > n_rows / 2 and np.unique(y).size > 2
+        members = _classes(np.sign(y))
+        target_shape = _shape(y[:, None])
+    else:
+        spread_out = False
+        members = _classes(y)
+        target_shape = _shape(members.T)
+    smallest_share = 1 / 2 if spread_out else members.sum(axis=1).min() / n_rows
+
+    result = np.empty((2, n_features))
+    pvalues = result[1]
     for columns, block in _centred_blocks(X):
         result[:, columns] = score_func(block, y)
-        sides = [(block > 0).astype(float), (block < 0).astype(float)]
-        n_other = _column_sums(sides[0]) + _column_sums(sides[1])
-        two_valued = np.isclose(
-            _column_sums(block) ** 2, n_other * _column_sums(block * block), 1e-9, 0
-        )
+        above = (block > 0).astype(float)
+        below = (block < 0).astype(float)
+        n_other = _column_sums(above) + _column_sums(below)
+        squares = _column_sums(block * block)
+        two_valued = np.isclose(_column_sums(block) ** 2, n_other * squares, rtol=1e-9, atol=0)
         lumpy = two_valued | (n_other < n_rows / 2)
         rare = lumpy & (n_other * smallest_share < _RARE)
-        trusted = _is_normal_enough(block, target_shape, X.shape[1]) & ~rare
+        trusted = _is_normal_enough(block, target_shape, n_features) & ~rare
+
         if spread_out:
-            if (at := np.flatnonzero(~trusted)).size:
-                result[1, columns[at]] = _spearman(block[:, at], y, two_valued[at])
-            continue
-        if (at := np.flatnonzero(two_valued | (lumpy & ~trusted))).size:
-            result[1, columns[at]] = _exact([side[:, at] for side in sides], members)
-        if (at := np.flatnonzero(~lumpy & ~trusted)).size:
-            result[1, columns[at]] = _kruskal_wallis(block[:, at], members)
+            ranked = np.flatnonzero(~trusted)
+            if ranked.size:
+                pvalues[columns[ranked]] = _spearman(block[:, ranked], y, two_valued[ranked])
+        else:
+            counted = np.flatnonzero(two_valued | (lumpy & ~trusted))
+            if counted.size:
+                pvalues[columns[counted]] = _exact([above[:, counted], below[:, counted]], members)
+            ranked = np.flatnonzero(~lumpy & ~trusted)
+            if ranked.size:
+                pvalues[columns[ranked]] = _kruskal_wallis(block[:, ranked], members)
     return result
 
 
 def _constant_columns(X: Floats | spmatrix) -> Bools:
-    low, high = (end.toarray() if issparse(X) else end for end in (X.min(axis=0), X.max(axis=0)))
-    return np.ravel(low == high)
+    return np.ravel(_dense(X.min(axis=0)) == _dense(X.max(axis=0)))
 
 
 def _f_test(score_func: Callable[..., object]) -> object:
     """Return the F-test of scikit-learn's that this function is, options aside, or None."""
-    function, options = getattr(score_func, "func", score_func), getattr(score_func, "keywords", {})
-    known = function is f_classif or (function is f_regression and options.get("center", True))
-    return function if known else None
+    function = getattr(score_func, "func", score_func)
+    options = getattr(score_func, "keywords", {})
+    if function is f_classif:
+        return function
+    if function is f_regression and options.get("center", True):
+        return function
+    return None
 
 
 def _score(score_func: Callable[..., Any], X: Floats | spmatrix, y: ArrayLike) -> object:
     """Call the user's function. scikit-learn's two F-tests get p-values that can be trusted."""
-    if (test := _f_test(score_func)) is None:
+    test = _f_test(score_func)
+    if test is None:
         return score_func(X, y)
     return tuple(_score_features(score_func, X, column_or_1d(y), regression=test is f_regression))
 
@@ -280,15 +312,7 @@ class SelectHammerFdr(VersionedPickle, SelectorMixin, BaseEstimator):
         with warnings.catch_warnings(), np.errstate(all="ignore"), without_autolog():
             warnings.filterwarnings("ignore", r"(?s)Features .* are constant")
             result = _score(self.score_func, values, y)
-        if not (
-            isinstance(result, tuple | list)
-            and len(result) == 2
-            and all(np.shape(part) == (self.n_features_in_,) for part in result)
-        ):
-            raise ValueError(
-                f"score_func must return scores and p-values, {self.n_features_in_} of each, as "
-                f"f_classif and chi2 do; {self.score_func!r} does not."
-            )
+        self._check_result(result)
         constant = _constant_columns(values)
         self.scores_, self.pvalues_ = np.where(constant, np.nan, np.array(result, float))
         # Whether another p-value is missing may depend on y, so it stays in the family.
@@ -305,11 +329,20 @@ class SelectHammerFdr(VersionedPickle, SelectorMixin, BaseEstimator):
             )
         return self
 
+    def _check_result(self, result: object) -> None:
+        shapes = []
+        if isinstance(result, tuple | list):
+            shapes = [np.shape(part) for part in result]
+        if shapes != [(self.n_features_in_,)] * 2:
+            raise ValueError(
+                f"score_func must return scores and p-values, {self.n_features_in_} of each, as "
+                f"f_classif and chi2 do; {self.score_func!r} does not."
+            )
+
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self)
-        return self.adjusted_pvalues_ <= validation.check_delta(
-            self.alpha, "alpha", warn_if_large=False
-        )
+        alpha = validation.check_delta(self.alpha, "alpha", warn_if_large=False)
+        return self.adjusted_pvalues_ <= alpha
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "adjusted_pvalues_")

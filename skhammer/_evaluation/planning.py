@@ -36,13 +36,17 @@ def _binomial_quantile(risk: float, power: float, n: int) -> float:
             return bool(betaincc(k + 1, n - k, risk) >= power * (1 - _TIE))
         return bool(betainc(k + 1, n - k, risk) <= (1 - power) * (1 + _TIE))
 
-    return bisect.bisect(range(int((n + 1) / _STEP)), False, lo=1, key=covers) * _STEP - 1
+    n_steps = int((n + 1) / _STEP)
+    steps = bisect.bisect(range(n_steps), False, lo=1, key=covers)
+    return steps * _STEP - 1
 
 
 def _lowest_rate(slope: float, offset: float, first: int, last: int) -> float:
     """Return a rate that ceil(slope * n - offset) / n is never below, for n from first to last."""
-    edges = np.linspace(first, last + 1, min(last + 1 - first, 4096) + 1).round()
-    low, high = edges[:-1], edges[1:] - 1  # Pieces of the range: single sizes, if it is short.
+    n_pieces = min(last + 1 - first, 4096)  # Single sizes, if the range is short.
+    edges = np.linspace(first, last + 1, n_pieces + 1).round()
+    low = edges[:-1]
+    high = edges[1:] - 1
     fewest_errors = np.ceil(slope * low * _SHAVE - offset)
     most_correct = high - np.ceil(slope * high * _SHAVE - offset)
     rates = [slope - offset / low, fewest_errors / high, 1 - most_correct / low]
@@ -76,14 +80,18 @@ def _fewest_rows(
         return max(errors(first) - _STEP, 0) / first, 0  # errors(n) / n only rises.
 
     def search(first: int, last: int) -> int | None:
-        rate = _lowest_rate(*line_below(first, last), first, last)
+        slope, offset = line_below(first, last)
+        rate = _lowest_rate(slope, offset, first, last)
         if not tails.may_reach(rate * last, last, log_level, method, target):
             return None
         if first == last:
             bound = tails.upper(math.ceil(errors(last)), last, log_level, method)
             return last if bound <= target else None
         middle = (first + last) // 2
-        return search(first, middle) or search(middle + 1, last)
+        size = search(first, middle)
+        if size is None:
+            size = search(middle + 1, last)
+        return size
 
     return search(1, validation.MAX_ROWS)
 
@@ -175,11 +183,13 @@ def required_samples(
     if power is not None:
         power = validation.check_share("power", power)
     validation.check_option("method", method, tails.METHODS)
-    level = _log_level(delta, validation.check_integer("n_members", n_members, 1), size_prior)
+    n_members = validation.check_integer("n_members", n_members, 1)
+    level = _log_level(delta, n_members, size_prior)
 
-    if n_samples := _fewest_rows(target, float(expected_risk), power, level, method):
-        return n_samples
-    raise ValueError(
-        f"A bound of {target} at an error rate of {expected_risk} needs more rows than the limit "
-        f"of {validation.MAX_ROWS:,}. Leave more room between the two."
-    )
+    n_samples = _fewest_rows(target, float(expected_risk), power, level, method)
+    if n_samples is None:
+        raise ValueError(
+            f"A bound of {target} at an error rate of {expected_risk} needs more rows than the "
+            f"limit of {validation.MAX_ROWS:,}. Leave more room between the two."
+        )
+    return n_samples

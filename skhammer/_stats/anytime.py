@@ -13,7 +13,8 @@ from scipy.special import betainc, logsumexp, softmax
 from .._typing import Bools, Floats
 from . import tails
 
-ANYTIME_BINOMIAL, ANYTIME_BETTING = "anytime_binomial", "anytime_betting"
+ANYTIME_BINOMIAL = "anytime_binomial"
+ANYTIME_BETTING = "anytime_betting"
 ANYTIME = ANYTIME_BINOMIAL, ANYTIME_BETTING
 
 _PAD = 1e-9  # On the log of the level.
@@ -21,7 +22,8 @@ _NEAREST = 36.0  # A bound within exp(-36) of 1 is 1.
 
 # Shares of the wealth to stake, closer toward 0 and 1, and weights that spread evenly over them.
 _ANGLES = np.linspace(0, math.pi / 2, 257)
-_STAKES, _LOG_WEIGHTS = np.sin(_ANGLES[1::2]) ** 2, np.log(np.diff(np.sin(_ANGLES[::2]) ** 2))
+_STAKES = np.sin(_ANGLES[1::2]) ** 2
+_LOG_WEIGHTS = np.log(np.diff(np.sin(_ANGLES[::2]) ** 2))
 
 # The rises that an alarm looks for, in log odds. Stored monitors have a number for each.
 _RISES = np.geomspace(1 / 32, 4, 15)
@@ -37,27 +39,31 @@ def _budget(log_level: float) -> float:
 
 def binomial(errors: Floats, n: Floats, log_level: float) -> Floats:
     """Bound rates by the likelihood ratio of a lower one, mixed uniformly over all lower ones."""
-    upper, some = np.ones(errors.size), errors < n
-    if log_level == -math.inf or not some.any():
+    upper = np.ones(errors.size)
+    has_hits = errors < n
+    if log_level == -math.inf or not has_hits.any():
         return upper
-    errors, n = errors[some], n[some]
+    errors = errors[has_hits]
+    n = n[has_hits]
     with np.errstate(all="ignore"):
-        log_mass, budget = tails.log_mass(errors, n), _budget(log_level)
+        log_mass = tails.log_mass(errors, n)
+        budget = _budget(log_level)
 
         def excess(t: Floats) -> Floats:
             p = -np.expm1(-t)
-            return (
-                np.log(betainc(errors + 1, n - errors + 1, p) / ((n + 1) * p))
-                - log_mass(t)
-                - budget
-            )
+            mixture = betainc(errors + 1, n - errors + 1, p) / ((n + 1) * p)
+            return np.log(mixture) - log_mass(t) - budget
 
         # The wealth is below 1 at the observed rate. Bisect on the log of t = -log(1 - p).
-        low, high = -np.log1p(-np.maximum(errors, 0.1) / n), np.full(n.size, _NEAREST)
+        low = -np.log1p(-np.maximum(errors, 0.1) / n)
+        high = np.full(n.size, _NEAREST)
         for _ in range(48):
-            rejects = excess(middle := np.sqrt(low * high)) >= 0
-            low, high = np.where(rejects, low, middle), np.where(rejects, middle, high)
-    upper[some] = np.where(high < _NEAREST, np.minimum(-np.expm1(-high) * (1 + 1e-15), 1), 1)
+            middle = np.sqrt(low * high)
+            rejects = excess(middle) >= 0
+            low = np.where(rejects, low, middle)
+            high = np.where(rejects, middle, high)
+    padded = np.minimum(-np.expm1(-high) * (1 + 1e-15), 1)
+    upper[has_hits] = np.where(high < _NEAREST, padded, 1)
     return upper
 
 

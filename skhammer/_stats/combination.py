@@ -37,8 +37,14 @@ def corners(ratio: float, log_level: float, n_corners: int = 32) -> tuple[Floats
     shares = np.linspace(0, 1, n_corners) ** (2 - ratio)  # Closer where the worst will be.
 
     def on_line(budget: float) -> tuple[Floats, Floats]:
-        return _HALF - budget * (1 - shares), _HALF - budget * shares / ratio
+        first = _HALF - budget * (1 - shares)
+        second = _HALF - budget * shares / ratio
+        return first, second
 
     target = min(log_level, _HALF) - 1e-10
-    budget = brentq(lambda at: _log_miss(*on_line(at)) - target, 1e-3, 10 - 2 * target, xtol=1e-13)
+
+    def excess(budget: float) -> float:
+        return _log_miss(*on_line(budget)) - target
+
+    budget = brentq(excess, 1e-3, 10 - 2 * target, xtol=1e-13)
     return on_line(budget)

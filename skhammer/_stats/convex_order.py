@@ -21,7 +21,8 @@ def upper(total: float, n: float, log_level: float) -> float:
     chernoff = float(tails.chernoff(min(total / n, 1), n, log_level))
     if total >= n or log_level < _MIN_LOG_LEVEL:
         return chernoff
-    alpha, n = min(math.exp(log_level), 0.5) * (1 - _PAD), round(n)
+    alpha = min(math.exp(log_level), 0.5) * (1 - _PAD)
+    n = round(n)
 
     def excess(p: float) -> float:
         """That mean is the largest of j - E[max(j - X, 0)] / alpha, so any j is safe."""
@@ -31,4 +32,5 @@ def upper(total: float, n: float, log_level: float) -> float:
 
     if not excess(chernoff) > 0:
         return chernoff
-    return min(brentq(excess, total / n, chernoff, xtol=1e-300, rtol=1e-13) * (1 + 1e-12), 1.0)
+    root = brentq(excess, total / n, chernoff, xtol=1e-300, rtol=1e-13)
+    return min(root * (1 + 1e-12), 1.0)

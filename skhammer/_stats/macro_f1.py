@@ -26,12 +26,14 @@ def _log_all_right(hits: Floats, misses: Floats, rate: float) -> float:
     left = np.maximum(hits[:, None] - draws[:-1], 0)
     with np.errstate(divide="ignore"):
         log_runs = np.cumsum(np.log(left / np.maximum(left + misses[:, None], 1)), axis=1)
-    return float(logsumexp(log_poisson + np.pad(log_runs, ((0, 0), (1, 0))), axis=1).sum())
+    log_runs = np.pad(log_runs, ((0, 0), (1, 0)))  # No draws are all right for certain.
+    return float(logsumexp(log_poisson + log_runs, axis=1).sum())
 
 
 def upper(hits: Floats, mistakes: Floats, log_level: float) -> float:
     """Bound it from each class's true positives, and its false positives plus false negatives."""
-    n, budget = hits.sum() + mistakes.sum() / 2, -min(log_level, math.log(0.5))
+    n = hits.sum() + mistakes.sum() / 2
+    budget = -min(log_level, math.log(0.5))
 
     @cache
     def evidence(step: int) -> tuple[float, float]:
@@ -40,14 +42,15 @@ def upper(hits: Floats, mistakes: Floats, log_level: float) -> float:
         return n_draws, -_log_all_right(hits, mistakes / 2, n_draws / hits.size)
 
     def by_markov(step: int, share: float) -> float:
-        n_draws, found = evidence(step)
-        return (found + budget - math.log(share)) / n_draws * (1 + _PAD)
+        n_draws, surprise = evidence(step)
+        return (surprise + budget - math.log(share)) / n_draws * (1 + _PAD)
 
     # Rule out the losses above 1/4, then those above 1/8, and so on.
     ceiling = 1.0
     for step in count():
         bound = min(by_markov(step - down, share) for down, share in _SHARES.items())
-        if bound > (floor := 0.25 / 2**step):
+        floor = 0.25 / 2**step
+        if bound > floor:
             break
         ceiling = floor
     return min(bound, ceiling)

@@ -71,7 +71,8 @@ class Hypotheses:
                 parts.append((members[keep], mass[keep], share[keep]))
         owner = np.repeat(np.arange(len(parts)), [part[0].size for part in parts])
         members, mass, share = (np.concatenate(column) for column in zip(*parts, strict=True))
-        return np.asarray(np.bincount(owner, share * self.estimate_bounds(members, mass)), float)
+        bounds = self.estimate_bounds(members, mass)
+        return np.asarray(np.bincount(owner, share * bounds), float)
 
     def spread(self, members: Ints, weights: Floats) -> Floats:
         """Return the posterior that is proportional to `weights` on `members`."""
@@ -97,12 +98,12 @@ def expected_gibbs_bounds(pool: Hypotheses, temperatures: Floats) -> Floats:
     """Estimate the mean bound under the Gibbs posterior at each temperature."""
     members, counts = pool.kinds
 
-    def at(temperature: float) -> tuple[Ints, Floats, Floats]:
+    def posterior_at(temperature: float) -> tuple[Ints, Floats, Floats]:
         weights = _gibbs_weights(pool, members, temperature)
         mass = weights / np.sum(weights * counts)
         return members, mass, mass * counts
 
-    return pool.expected_bounds(map(at, temperatures))
+    return pool.expected_bounds(map(posterior_at, temperatures))
 
 
 def temperature_range(pool: Hypotheses) -> tuple[float, float]:
@@ -116,12 +117,14 @@ def temperature_range(pool: Hypotheses) -> tuple[float, float]:
 def tune_temperature(pool: Hypotheses) -> float:
     """Minimise the expected bound on a logarithmic grid, refined twice around its best point."""
     low, high = temperature_range(pool)
-    best = low
-    for size in (33, 9, 9) if low < high else ():
+    if low >= high:
+        return low
+    for size in (33, 9, 9):
         grid = np.geomspace(low, high, size)
-        at = int(np.argmin(expected_gibbs_bounds(pool, grid)))
-        low, best, high = grid[max(at - 1, 0)], grid[at], grid[min(at + 1, size - 1)]
-    return float(best)
+        best = int(np.argmin(expected_gibbs_bounds(pool, grid)))
+        low = grid[max(best - 1, 0)]
+        high = grid[min(best + 1, size - 1)]
+    return float(grid[best])
 
 
 def _ranked(pool: Hypotheses, mass: Floats) -> Ints:
@@ -132,13 +135,20 @@ def _ranked(pool: Hypotheses, mass: Floats) -> Ints:
     return members[np.argsort(pool.estimate_bounds(members, mass[members]), kind="stable")]
 
 
+def _first_to_reach(mass: Floats, fraction: float) -> int:
+    """Return the position at which the running total of the masses reaches the fraction."""
+    # The slack keeps rounding from leaving a crumb of mass for one more member.
+    return int(np.cumsum(mass, dtype=np.longdouble).searchsorted(fraction * (1 - 1e-14)))
+
+
 def share_among_lowest(keys: Floats, prior: Floats, fraction: float) -> Floats:
     """Take `fraction` of the prior mass from the lowest keys up, and alike from equal keys."""
     kinds = np.unique(keys, return_inverse=True)[1]
     order = np.argsort(kinds, kind="stable")
-    reached = int(np.cumsum(prior[order], dtype=np.longdouble).searchsorted(fraction * (1 - 1e-14)))
+    reached = _first_to_reach(prior[order], fraction)
     last = kinds[order[min(reached, order.size - 1)]]
-    taken, tied = np.where(kinds < last, prior, 0.0), kinds == last
+    taken = np.where(kinds < last, prior, 0.0)
+    tied = kinds == last
     left = fraction - math.fsum(taken.tolist())
     taken[tied] = prior[tied] * min(left / math.fsum(prior[tied].tolist()), 1)
     return taken
@@ -156,7 +166,8 @@ def _rounded_sizes(samples: Ints) -> Ints:
 def _top_with_ties(pool: Hypotheses, fraction: float) -> Floats:
     """Let members with as many errors share their mass, which the fractional bound rewards."""
     members = pool.drawable
-    keys, sizes = pool.totals[members], _rounded_sizes(pool.samples[members])
+    keys = pool.totals[members]
+    sizes = _rounded_sizes(pool.samples[members])
     if np.ptp(sizes):
         level = pool.log_levels(np.ones(1), np.ones(1))
         keys = estimate_upper(np.minimum(keys, sizes), sizes, level, pool.method)
@@ -170,8 +181,7 @@ def top_fraction(pool: Hypotheses, fraction: float) -> Floats:
     with np.errstate(over="ignore"):
         ranked = _ranked(pool, pool.prior / fraction)
     mass = pool.prior[ranked]
-    # The slack keeps rounding from leaving a crumb of mass for one more member.
-    last = int(np.cumsum(mass, dtype=np.longdouble).searchsorted(fraction * (1 - 1e-14)))
+    last = _first_to_reach(mass, fraction)
     if last < mass.size:
         mass = mass[: last + 1]
         mass[last] = min(mass[last], fraction - math.fsum(mass[:last].tolist()))
@@ -185,15 +195,19 @@ def top_count(pool: Hypotheses, sizes: Ints, *, by_prior: bool) -> Floats:
     """
     ranked = _ranked(pool, np.full(pool.prior.size, 1 / sizes[0]))
     if sizes.size > 64:
-        sizes = sizes[np.unique(np.geomspace(1, sizes.size, 64).round().astype(int)) - 1]
+        ranks = np.geomspace(1, sizes.size, 64).round().astype(int)
+        sizes = sizes[np.unique(ranks) - 1]
     volume = pool.prior[ranked] if by_prior else np.ones(ranked.size)
 
     def best(size: int) -> tuple[Ints, Floats, Floats]:
         mass = volume[:size] / volume[:size].sum()
         return ranked[:size], mass, mass
 
-    at = np.argmin(pool.expected_bounds(map(best, sizes.tolist()))) if sizes.size > 1 else 0
-    return pool.spread(ranked[: sizes[at]], volume[: sizes[at]])
+    size = sizes[0]
+    if sizes.size > 1:
+        bounds = pool.expected_bounds(map(best, sizes.tolist()))
+        size = sizes[np.argmin(bounds)]
+    return pool.spread(ranked[:size], volume[:size])
 
 
 def custom(pool: Hypotheses, rule: Callable[[Floats], ArrayLike], max_loss: float) -> Floats:

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -227,9 +228,10 @@ class CountPrior(CountingPrior):
         if counts.ndim != 1 or not counts.size:
             raise invalid("sizes", sizes, "a list of at least one size, such as [50]")
         check_weights("weights", weights, counts.size, "size")
-        stored = None if weights is None else tuple(np.asarray(weights, dtype=float).tolist())
+        if weights is not None:
+            weights = tuple(np.asarray(weights, dtype=float).tolist())
         object.__setattr__(self, "sizes", tuple(counts.astype(np.int64).tolist()))
-        object.__setattr__(self, "weights", stored)
+        object.__setattr__(self, "weights", weights)
 
     def _beta(self, sizes: Floats, n_members: int) -> Floats:
         atoms = np.array(self.sizes, dtype=np.float64)
@@ -246,11 +248,14 @@ class CountPrior(CountingPrior):
         return {"type": "count", "sizes": self.sizes, "weights": self.weights}
 
     def _theorem(self) -> str:
-        return "Proposition 2.1" if self == CountPrior([1]) else super()._theorem()
+        if self == CountPrior([1]):
+            return "Proposition 2.1"
+        return super()._theorem()
 
     def _narrowest_draw(self, n_members: int) -> float:
-        weights = self.weights or [1.0] * len(self.sizes)
-        size = min(size for size, weight in zip(self.sizes, weights, strict=True) if weight)
+        size = min(self.sizes)
+        if self.weights is not None:
+            size = min(compress(self.sizes, self.weights))
         if size > n_members:
             raise invalid("n_members", n_members, f"at least {size} for this size_prior")
         return size

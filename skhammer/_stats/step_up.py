@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._typing import Floats, Ints
+from .._typing import Bools, Floats, Ints
 from .._validation import as_floats, check_option, check_order, check_weights, invalid, is_integer
 from .size_priors import CountingPrior, SizePriorLike, resolve_size_prior
 
@@ -40,9 +40,11 @@ def _adjust(pvalues: Floats, weights: Floats | None, size_prior: CountingPrior) 
     adjusted = np.ones(count)
     with np.errstate(all="ignore"):
         # A hypothesis of weight 0 gets inf or NaN here, and so is never in play.
-        ratios = pvalues * (count if weights is None else weights.sum() / weights)
+        inverse_prior = count if weights is None else weights.sum() / weights
+        ratios = pvalues * inverse_prior
         # Beyond the largest beta, a ratio adjusts to 1 at any rank. Most need no sorting.
-        in_play = np.flatnonzero(ratios < size_prior._beta(np.array(float(count)), count))
+        largest_beta = size_prior._beta(np.array(float(count)), count)
+        in_play = np.flatnonzero(ratios < largest_beta)
         order, ratios = _ascending(ratios, in_play)
         beta = size_prior._beta(np.arange(1.0, order.size + 1), count)
         ranked = np.fmin(ratios / beta, 1)  # fmin turns 0 / 0, at level 0, into 1.
@@ -102,23 +104,28 @@ def adjust_pvalues(
         position = np.argwhere(np.isnan(values))[0].tolist()
         raise ValueError(f"pvalues has NaN at {position}. Pass nan_policy='count' to allow it.")
 
-    families = values.ravel() if axis is None else np.atleast_1d(values)
-    axis = 0 if axis is None else axis
+    families = np.atleast_1d(values)
+    if axis is None:
+        families = values.ravel()
+        axis = 0
     if not (is_integer(axis) and -families.ndim <= axis < families.ndim):
         raise invalid("axis", axis, f"None or an axis of an array of shape {values.shape}")
     families = np.moveaxis(families, axis, -1)
     weights = None
     if prior is not None:
-        if isinstance(labels := getattr(pvalues, "axes", None), list):
+        labels = getattr(pvalues, "axes", None)
+        if isinstance(labels, list):
             check_order("prior", prior, labels[axis])
         weights = check_weights("prior", prior, families.shape[-1], "hypothesis")
 
     adjusted = np.empty(families.shape)
     for index in np.ndindex(families.shape[:-1]):
-        missing = np.isnan(families[index])
-        seen = ~missing if missing.any() and nan_policy == "omit" else slice(None)
-        adjusted[index][seen] = _adjust(
-            families[index][seen], None if weights is None else weights[seen], counting
-        )
+        family = families[index]
+        missing = np.isnan(family)
+        counted: Bools | slice = slice(None)
+        if nan_policy == "omit" and missing.any():
+            counted = ~missing
+        counted_weights = None if weights is None else weights[counted]
+        adjusted[index][counted] = _adjust(family[counted], counted_weights, counting)
         adjusted[index][missing] = np.nan
     return np.moveaxis(adjusted, -1, axis).reshape(values.shape)

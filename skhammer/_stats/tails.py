@@ -41,10 +41,11 @@ def _kl(q: Floats, rest: Floats, t: Floats) -> tuple[Floats, Floats]:
     """Return kl(q || p) as two non-negative terms, and its slope in t. `rest` is 1 - q."""
     p = -np.expm1(-t)
     gap = p - q
-    up, down = gap / q, -gap / rest
-    first = np.where(
-        up < 1e100, q * _x_minus_log1p(up, np.log1p(up)), gap - q * (np.log(p) - np.log(q))
-    )
+    up = gap / q
+    down = -gap / rest
+    by_series = q * _x_minus_log1p(up, np.log1p(up))
+    by_logs = gap - q * (np.log(p) - np.log(q))
+    first = np.where(up < 1e100, by_series, by_logs)
     log1p_down = np.where(down > -0.5, np.log1p(down), -t - np.log(rest))
     return first + rest * _x_minus_log1p(down, log1p_down), gap / p
 
@@ -60,8 +61,11 @@ def _stirling_error(n: Floats) -> Floats:
 def _cdf_over_pmf(errors: Floats, n: Floats, t: Floats, weight: Floats) -> Floats:
     """Return P[X < errors] / P[X = errors] + weight for p >= errors / n, where the terms shrink."""
     odds = 1 / np.expm1(t)
-    total, term = weight.copy(), np.ones_like(t)
-    live, done, width = np.arange(t.size), 0, 32
+    total = weight.copy()
+    term = np.ones_like(t)
+    live = np.arange(t.size)
+    done = 0
+    width = 32
     while live.size:
         width = max(8, min(2 * width, _BLOCK_CELLS // live.size))
         i = np.maximum(errors[live, None] - np.arange(done, done + width), 0)
@@ -75,7 +79,8 @@ def _cdf_over_pmf(errors: Floats, n: Floats, t: Floats, weight: Floats) -> Float
 
 def _descend(equation: _Equation, start: Floats) -> Floats:
     """Run Newton's method down from points above the roots."""
-    t, live = start.copy(), np.arange(start.size)
+    t = start.copy()
+    live = np.arange(start.size)
     for _ in range(100):
         excess, slope = equation(t[live], live)
         step = np.where((excess > 0) & (slope > 0) & np.isfinite(excess), excess / slope, 0)
@@ -101,12 +106,15 @@ def _climb_back(equation: _Equation, start: Floats, live: Ints) -> Floats:
 
 def _confirm(equation: _Equation, t: Floats) -> Floats:
     """Return a p at or above the root, wherever Newton's method stopped."""
-    p, live, pad = -np.expm1(-t), np.arange(t.size), _PAD
+    p = -np.expm1(-t)
+    live = np.arange(t.size)
+    pad = _PAD
     p[~(p > 0)] = 1.0
     while live.size:
         p[live] = np.minimum(np.nextafter(p[live] * (1 + pad), 2), 1)
         live = live[p[live] < 1]
-        live = live[~(equation(-np.log1p(-p[live]), live)[0] >= 0)]
+        excess, _ = equation(-np.log1p(-p[live]), live)
+        live = live[~(excess >= 0)]
         pad *= 4
     return p
 
@@ -144,17 +152,25 @@ def log_mass(errors: Floats, n: Floats) -> Callable[[Floats], Floats]:
     """Return log P[X = errors] as a function of t, for errors < n."""
     some = np.maximum(errors, 1e-300)  # The formulas take their limits there.
     peak = np.where(errors > 0, _log_peak(some, n), 0)
-    return lambda t: peak - n * np.where(errors > 0, _kl(some / n, (n - errors) / n, t)[0], t)
+
+    def at(t: Floats) -> Floats:
+        kl, _ = _kl(some / n, (n - errors) / n, t)
+        return peak - n * np.where(errors > 0, kl, t)
+
+    return at
 
 
 def _binomial_equation(errors: Floats, n: Floats, log_level: Floats, weight: Floats) -> _Equation:
     """Return log(P[X < errors] + weight * P[X = errors]) = log_level, for 0 < errors < n."""
     correct = n - errors
-    q, rest, log_peak = errors / n, correct / n, _log_peak(errors, n)
+    q = errors / n
+    rest = correct / n
+    log_peak = _log_peak(errors, n)
 
     def equation(t: Floats, at: Ints) -> tuple[Floats, Floats]:
         ratio = _cdf_over_pmf(errors[at], n[at], t, weight[at])
-        log_cdf = log_peak[at] - n[at] * _kl(q[at], rest[at], t)[0] + np.log(ratio)
+        kl, _ = _kl(q[at], rest[at], t)
+        log_cdf = log_peak[at] - n[at] * kl + np.log(ratio)
         density = weight[at] * correct[at] + (1 - weight[at]) * errors[at] / np.expm1(t)
         return log_level[at] - log_cdf, density / ratio
 
@@ -163,12 +179,15 @@ def _binomial_equation(errors: Floats, n: Floats, log_level: Floats, weight: Flo
 
 def _binomial_root(errors: Floats, n: Floats, log_level: Floats, weight: Floats) -> Floats:
     equation = _binomial_equation(errors, n, log_level, weight)
-    t = _descend(equation, _kl_root(errors / n, -log_level / n)[1])
-    return _confirm(equation, _climb_back(equation, t, np.flatnonzero(weight < 1)))
+    _, chernoff_root = _kl_root(errors / n, -log_level / n)
+    t = _descend(equation, chernoff_root)
+    t = _climb_back(equation, t, np.flatnonzero(weight < 1))
+    return _confirm(equation, t)
 
 
 def _broadcast(*values: ArrayLike) -> list[Floats]:
-    return list(np.broadcast_arrays(*(np.asarray(v, dtype=np.float64) for v in values)))
+    arrays = [np.asarray(value, dtype=np.float64) for value in values]
+    return list(np.broadcast_arrays(*arrays))
 
 
 def chernoff(risk: ArrayLike, n: ArrayLike, log_level: ArrayLike) -> Floats:
@@ -221,8 +240,9 @@ def upper(
 def may_reach(total: float, n: float, log_level: float, method: str, target: float) -> bool:
     """Tell quickly whether `upper` can be within a target. The total need not be whole."""
     if plain(method) == "binomial" and log_level > math.log(0.5):  # As `binomial` caps the level.
-        capped = may_reach(total, n, math.log(0.5), method, target)
-        return capped or may_reach(total, n, log_level, "chernoff", target)
+        if may_reach(total, n, math.log(0.5), method, target):
+            return True
+        return may_reach(total, n, log_level, "chernoff", target)
     if total <= 1000 and log_level > -200:  # The estimate is accurate only up to about here.
         return bool(estimate_upper(total, n, log_level, method) <= target * (1 + 1e-9))
     if total <= 1e-6:
@@ -233,7 +253,9 @@ def may_reach(total: float, n: float, log_level: float, method: str, target: flo
         return bool(upper(total - 1e-6, n, log_level, method) <= target)
     equation = _binomial_equation(*_broadcast([total - 1e-6], n, log_level, 1))
     with np.errstate(all="ignore"):
-        return bool(equation(-np.log1p([-target / (1 + _PAD)]), np.zeros(1, int))[0][0] >= 0)
+        t = -np.log1p([-target / (1 + _PAD)])
+        excess, _ = equation(t, np.zeros(1, int))
+    return bool(excess[0] >= 0)
 
 
 def estimate_upper(total: ArrayLike, n: ArrayLike, log_level: ArrayLike, method: str) -> Floats:

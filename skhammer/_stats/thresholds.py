@@ -34,9 +34,11 @@ def p_values(losses: Ints | int, counts: Ints | int, rate: float) -> Floats:
 def allowed_losses(count: int, rate: float, log_level: float) -> int:
     """Return the most losses in `count` rows that prove the rate, or -1 if not even none do."""
     level = _level(log_level)
-    return (
-        bisect.bisect(range(count), False, key=lambda e: bool(p_values(e, count, rate) > level)) - 1
-    )
+
+    def too_many(losses: int) -> bool:
+        return bool(p_values(losses, count, rate) > level)
+
+    return bisect.bisect(range(count), False, key=too_many) - 1
 
 
 def fewest_rows(rate: float, log_level: float) -> int:
@@ -47,8 +49,10 @@ def fewest_rows(rate: float, log_level: float) -> int:
 
 def count_through(scores: Floats, good: Bools, thresholds: Floats) -> tuple[Ints, Ints]:
     """Count the bad rows, and all rows, that each threshold lets through."""
-    bad, every = (s.size - np.sort(s).searchsorted(thresholds) for s in (scores[~good], scores))
-    return np.asarray(bad, dtype=np.int64), np.asarray(every, dtype=np.int64)
+    bad_scores = scores[~good]
+    n_bad = bad_scores.size - np.sort(bad_scores).searchsorted(thresholds)
+    n_rows = scores.size - np.sort(scores).searchsorted(thresholds)
+    return np.asarray(n_bad, dtype=np.int64), np.asarray(n_rows, dtype=np.int64)
 
 
 class Run(NamedTuple):
@@ -88,7 +92,9 @@ class ThresholdSequence:
         start = int(np.argmax(np.where(enough, np.sqrt(expected) * angle, -np.inf)))
         sizes = np.geomspace(counts[start], scores.size, _TRAINED_STEPS).round()
         steps = np.unique(counts.searchsorted(sizes))
-        return cls(cuts[steps], np.eye(1, steps.size)[0])
+        shares = np.zeros(steps.size)
+        shares[0] = 1
+        return cls(cuts[steps], shares)
 
     @classmethod
     def fixed(cls, *, probabilities: bool, lowest: float | None) -> Self:
@@ -98,16 +104,18 @@ class ThresholdSequence:
         seven have large shares, and those between them smaller ones, the finer they lie.
         """
         index = np.arange(2**_FIXED_DEPTH - 1, 0, -1)
-        depth, place = _FIXED_DEPTH - np.log2(index & -index), index / 2**_FIXED_DEPTH
-        steps = 2 * np.tan(np.pi * (place - 0.5 if lowest is None else place / 2))
-        if lowest is not None:
+        depth = _FIXED_DEPTH - np.log2(index & -index)
+        place = index / 2**_FIXED_DEPTH
+        if lowest is None:
+            steps = 2 * np.tan(np.pi * (place - 0.5))
+        else:
+            steps = 2 * np.tan(np.pi * (place / 2))
             steps += logit(lowest) if probabilities else lowest
         steps -= math.pi / 1e4  # Off round numbers, where a tie's last bits would decide.
+        if probabilities:
+            steps = np.minimum(expit(steps), 1 - 1e-12)
         shares = 3.0 ** -np.maximum(depth, 3)
-        thresholds = np.append(
-            np.minimum(expit(steps), 1 - 1e-12) if probabilities else steps, -np.inf
-        )
-        return cls(thresholds, np.append(shares / shares.sum(), 0))
+        return cls(np.append(steps, -np.inf), np.append(shares / shares.sum(), 0))
 
     def descend(
         self, scores: Floats, good: Bools, rate: float, log_level: float
@@ -117,15 +125,18 @@ class ThresholdSequence:
         A test that passes hands its share on to the next, and one that fails loses it.
         """
         losses, counts = count_through(scores, good, self.thresholds)
-        chances, level = p_values(losses, counts, rate), _level(log_level)
-        share, run = 0.0, Run([], [], [])
+        chances = p_values(losses, counts, rate)
+        level = _level(log_level)
+        share = 0.0
+        run = Run([], [], [])
         best = math.inf, Run([], [], [])
         for step, threshold in enumerate(self.thresholds.tolist()):
             share = min(share + float(self.shares[step]), 1.0)
             if not share or chances[step] > level * share:
-                share, run = 0.0, Run([], [], [])
+                share = 0.0
+                run = Run([], [], [])
                 continue
-            if run.counts[-1:] != [counts[step]]:
+            if not run.counts or run.counts[-1] != counts[step]:
                 run.losses.append(int(losses[step]))
                 run.counts.append(int(counts[step]))
                 run.shares.append(share)
@@ -139,9 +150,10 @@ def error_at_any_threshold(errors: Floats, n: Ints, log_levels: Floats) -> Float
     It lies between the scores of two rows, or beyond them all. Given those two, the errors of the
     others are binomial. The levels must have been shared among all such places.
     """
-    others, bounds = n - 2, np.ones(n.size)
-    some = errors < others
-    bounds[some] = tails.binomial(errors[some], others[some], log_levels[some])
+    others = n - 2
+    bounds = np.ones(n.size)
+    has_hits = errors < others
+    bounds[has_hits] = tails.binomial(errors[has_hits], others[has_hits], log_levels[has_hits])
     return bounds
 
 
@@ -150,5 +162,8 @@ def false_discovery_upper(negatives: float, false_positives: float, misses: floa
 
     They are the share of negative rows, the false-positive rate and the miss rate.
     """
-    false, true = negatives * false_positives, (1 - negatives) * (1 - misses)
-    return min(false / (false + true) * (1 + 1e-12), 1.0) if true else 1.0
+    false = negatives * false_positives
+    true = (1 - negatives) * (1 - misses)
+    if not true:
+        return 1.0
+    return min(false / (false + true) * (1 + 1e-12), 1.0)
