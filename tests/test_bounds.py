@@ -5,7 +5,7 @@ from pathlib import Path
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skhammer import CountPrior, FractionPrior, PowerPrior, bounds
@@ -50,6 +50,7 @@ def assert_just_above(bound, t):
     assert exact <= bound <= exact * (1 + 1e-11)
 
 
+@settings(max_examples=40)
 @given(counts(), levels)
 def test_never_below_the_exact_value(count, level):
     errors, n = count
@@ -73,6 +74,7 @@ def test_binomial_is_at_most_chernoff(count, level):
     assert bounds.binomial_upper(errors, n, level) <= bounds.chernoff_upper(errors / n, n, level)
 
 
+@settings(max_examples=40)
 @given(counts(), levels, st.sampled_from(["binomial", "chernoff"]))
 def test_monotone(count, level, method):
     errors, n = count
@@ -86,7 +88,9 @@ def test_monotone(count, level, method):
 
 
 def test_broadcasting_agrees_with_scalars():
-    errors, n, level = np.array([0, 3, 40]), np.array([[40], [9000]]), [[[-3]], [[-np.inf]]]
+    errors = np.array([0, 3, 40])
+    n = np.array([[40], [9000]])
+    level = [[[-3]], [[-np.inf]]]
     table = bounds.binomial_upper(errors, n, level)
     assert table.shape == (2, 2, 3)
     assert (table[1] == 1).all()

@@ -44,12 +44,17 @@ _OLDEST_OPSET = 11
 
 def _take_apart(hammer: BaseHammer, *, raw_scores: bool) -> Nest:
     """Find the transformers and the classifier, through any depth of wrappers."""
-    hammers, steps, model = [], list[Any](), hammer
+    hammers = []
+    steps: list[Any] = []
+    model = hammer
     while isinstance(model, BaseHammer):
         hammers.append(model)
         *outer, model = layers(model.estimator_)
-        steps += [step for _, step in steps_before(outer)]
-    if is_pairwise(model) or any(each._kernel_columns is not None for each in hammers):
+        for _, step in steps_before(outer):
+            is_sampler = hasattr(step, "fit_resample")  # It acts only during the fit.
+            if not (is_sampler or isinstance(step, str | None)):
+                steps.append(step)
+    if is_pairwise(model) or any(layer._kernel_columns is not None for layer in hammers):
         raise cannot_export(
             hammer, "it reads a precomputed kernel or distances. Fit it on the features instead."
         )
@@ -61,9 +66,7 @@ def _take_apart(hammer: BaseHammer, *, raw_scores: bool) -> Nest:
         raise cannot_export(
             model, "it has a score for each pair of classes. Give it decision_function_shape='ovr'."
         )
-    # A sampler acts only during the fit.
-    acting = [x for x in steps if not (isinstance(x, str | None) or hasattr(x, "fit_resample"))]
-    return Nest(hammers, acting, model, raw_scores)
+    return Nest(hammers, steps, model, raw_scores)
 
 
 def _parse_classifier(
@@ -77,7 +80,9 @@ def _parse_classifier(
     check_is_fitted(model)
     as_tensor(model.classes_)
     outputs = list(_parse_sklearn_classifier(scope, model, inputs, custom_parsers))
-    operator = [each for each in scope.operators.values() if each.raw_operator is model][-1]
+    operator = next(
+        node for node in reversed(scope.operators.values()) if node.raw_operator is model
+    )
     if scope.get_options(model, {"zipmap": True})["zipmap"] is True:  # It takes no doubles.
         operator.outputs[1].set_type(FloatTensorType())
         outputs[1].type.element_type.value_type = FloatTensorType()
@@ -93,7 +98,8 @@ def _parse_classifier(
 def _classifier_shapes(operator: Operator) -> None:
     from skl2onnx.common.data_types import Int64TensorType, StringTensorType
 
-    classes, n_rows = operator.raw_operator.classes_, operator.inputs[0].get_first_dimension()
+    classes = operator.raw_operator.classes_
+    n_rows = operator.inputs[0].get_first_dimension()
     kind = StringTensorType if as_tensor(classes).dtype == object else Int64TensorType
     operator.outputs[0].set_type(kind([n_rows]))
     operator.outputs[1].type.shape = [n_rows, classes.size]
@@ -107,7 +113,8 @@ def _convert_classifier(
     if container.target_opset < _OLDEST_OPSET:
         raise cannot_export(hammer, f"it needs a target_opset of at least {_OLDEST_OPSET}.")
     raw_scores = container.get_options(hammer, {"raw_scores": False})["raw_scores"]
-    nest, inputs = _take_apart(hammer, raw_scores=raw_scores), list(operator.inputs)
+    nest = _take_apart(hammer, raw_scores=raw_scores)
+    inputs = list(operator.inputs)
     for step in nest.steps:
         inputs = parse(scope, step, inputs)
     if len(inputs) != 1:
@@ -127,7 +134,8 @@ def _convert_nest(scope: Scope, operator: Operator, container: ModelComponentCon
     from skl2onnx.common.data_types import guess_numpy_type
 
     graph = ClassifierGraph(scope, container, operator.raw_operator, operator.inputs[0])
-    hammer, outputs = graph.nest.hammers[0], operator.outputs
+    hammer = graph.nest.hammers[0]
+    outputs = operator.outputs
     scores = graph.scores(graph.method, hammer.classes_)
     results = [graph.label(), graph.cast(scores, guess_numpy_type(outputs[1].type))]
     if isinstance(hammer, HammerSelectiveClassifier) and len(outputs) > 2:
@@ -137,16 +145,19 @@ def _convert_nest(scope: Scope, operator: Operator, container: ModelComponentCon
 
 
 def _selector_shapes(operator: Operator) -> None:
-    selector, X = operator.raw_operator, operator.inputs[0]
-    if not (n_selected := int(selector.get_support().sum())):
+    selector = operator.raw_operator
+    X = operator.inputs[0]
+    n_selected = int(selector.get_support().sum())
+    if not n_selected:
         raise cannot_export(selector, "it selected no feature.")
-    operator.outputs[0].set_type(type(X.type)([X.get_first_dimension(), n_selected]))
+    tensor_type = type(X.type)
+    operator.outputs[0].set_type(tensor_type([X.get_first_dimension(), n_selected]))
 
 
 def _convert_selector(scope: Scope, operator: Operator, container: ModelComponentContainer) -> None:
     """skl2onnx's converter for selectors goes wrong where only the first column is selected."""
     nodes = Nodes(scope, container)
-    X = nodes.add("Concat", *(each.full_name for each in operator.inputs), axis=1)
+    X = nodes.add("Concat", *(column.full_name for column in operator.inputs), axis=1)
     selected = nodes.columns(X, np.flatnonzero(operator.raw_operator.get_support()))
     nodes.write("Identity", [selected], [operator.outputs[0].full_name])
 
@@ -156,7 +167,8 @@ def _parse_wrapper(
 ) -> list[Variable]:
     """Put the model inside a frozen wrapper or a search in its place, with its options."""
     inner = layers(model)[1]
-    if options := scope.get_options(model):
+    options = scope.get_options(model)
+    if options:
         scope.add_options(id(inner), options)
     return parse(scope, inner, inputs)
 

@@ -37,13 +37,17 @@ def parse(scope: Scope, model: object, inputs: list[Variable]) -> list[Variable]
     return list(_parse_sklearn(scope, model, inputs))
 
 
+def _is_int64(value: object) -> bool:
+    return isinstance(value, int | float) and value == int(value) and abs(value) < 2**63
+
+
 def as_tensor(labels: Labels) -> Labels:
     """Return labels as text or int64, the two types that ONNX has for them."""
     values = labels.tolist()
-    if all(isinstance(each, str) for each in values):
+    if all(isinstance(value, str) for value in values):
         return np.array(values, dtype=object)
-    if all(isinstance(x, int | float) and x == int(x) and abs(x) < 2**63 for x in values):
-        return np.array([int(each) for each in values], dtype=np.int64)
+    if all(map(_is_int64, values)):
+        return np.array(list(map(int, values)), dtype=np.int64)
     raise ValueError(
         f"Cannot export the classes {values} to ONNX, which has only text and whole numbers. "
         "Fit on labels of either kind."
@@ -63,7 +67,8 @@ class Nodes:
     """Adds nodes to a graph. A tensor is known by its name."""
 
     def __init__(self, scope: Scope, container: ModelComponentContainer) -> None:
-        self.scope, self.container = scope, container
+        self.scope = scope
+        self.container = container
 
     def add(self, kind: str, *inputs: str, **attributes: object) -> str:
         output = self.scope.get_unique_variable_name(kind.lower())
@@ -77,8 +82,11 @@ class Nodes:
     def constant(self, values: ArrayLike, dtype: DTypeLike = np.int64) -> str:
         from onnx.helper import np_dtype_to_tensor_dtype
 
-        array, name = np.asarray(values, dtype), self.scope.get_unique_variable_name("constant")
-        cells = [x.encode() if isinstance(x, str) else x for x in array.ravel().tolist()]
+        array = np.asarray(values, dtype)
+        name = self.scope.get_unique_variable_name("constant")
+        cells = array.ravel().tolist()
+        if array.dtype == object:
+            cells = [text.encode() for text in cells]
         kind = np_dtype_to_tensor_dtype(array.dtype)
         self.container.add_initializer(name, kind, list(array.shape), cells)
         return name
@@ -92,7 +100,8 @@ class Nodes:
         return self.add("Gather", table, self.constant(positions), axis=1)
 
     def largest(self, table: str, count: int) -> str:
-        values, places = (self.scope.get_unique_variable_name(x) for x in ("largest", "places"))
+        values = self.scope.get_unique_variable_name("largest")
+        places = self.scope.get_unique_variable_name("places")
         self.write("TopK", [table, self.constant([count])], [values, places], axis=1)
         return values
 
@@ -106,6 +115,20 @@ class _Converted(NamedTuple):
     reading: Reading
 
 
+def _score_method(nest: Nest) -> str:
+    """Return the method whose scores are the graph's second output."""
+    has_probabilities = hasattr(nest.model, "predict_proba")
+    if has_probabilities and not nest.raw_scores:
+        return "predict_proba"
+    if hasattr(nest.model, "decision_function"):
+        return "decision_function"
+    if has_probabilities:
+        raise cannot_export(
+            nest.model, "raw_scores asks for a decision_function, and it has none. Leave it out."
+        )
+    raise cannot_export(nest.model, "it has no predict_proba and no decision_function.")
+
+
 class ClassifierGraph(Nodes):
     """The part of the graph that comes after the transformers."""
 
@@ -113,29 +136,25 @@ class ClassifierGraph(Nodes):
         self, scope: Scope, container: ModelComponentContainer, nest: Nest, X: Variable
     ) -> None:
         super().__init__(scope, container)
-        self.nest, self.X, self.model = nest, X, nest.model
+        self.nest = nest
+        self.X = X
+        self.model = nest.model
         self.known: Labels = np.asarray(getattr(nest.model, "classes_", nest.hammers[-1].classes_))
         self._converted: dict[str, _Converted] = {}
-        has_probabilities = hasattr(self.model, "predict_proba")
-        raw = (nest.raw_scores or not has_probabilities) and hasattr(
-            self.model, "decision_function"
-        )
-        if not (raw or has_probabilities):
-            raise cannot_export(self.model, "it has no predict_proba and no decision_function.")
-        if nest.raw_scores and not raw:
-            raise cannot_export(
-                self.model,
-                "raw_scores asks for a decision_function, and it has none. Leave it out.",
-            )
-        self.method = "decision_function" if raw else "predict_proba"
+        self.method = _score_method(nest)
 
     def _option_sets(self, method: str) -> list[Params]:
         """List the options to try: the user's for this model, and ours for its outputs."""
-        given = self.container.get_options(self.model, fail=False) or {}
-        ours = [name for name in _OUTPUT_OPTIONS if self.container.has_options(self.model, name)]
-        options = {**given, **dict.fromkeys(ours, False)}
-        raw = [{**options, "raw_scores": True}] if "raw_scores" in ours else []
-        return [*raw, options] if method == "decision_function" else [options, *raw]
+        options = dict(self.container.get_options(self.model, fail=False) or {})
+        for name in _OUTPUT_OPTIONS:
+            if self.container.has_options(self.model, name):
+                options[name] = False
+        if not self.container.has_options(self.model, "raw_scores"):
+            return [options]
+        raw = {**options, "raw_scores": True}
+        if method == "decision_function":
+            return [raw, options]
+        return [options, raw]
 
     def _convert(self, method: str) -> _Converted:
         """Add the classifier's own graph, once for each method whose scores are needed."""
@@ -143,8 +162,11 @@ class ClassifierGraph(Nodes):
 
         if method in self._converted:
             return self._converted[method]
-        X, dtype = self.X, np.dtype(guess_numpy_type(self.X.type)).type
-        n_features = getattr(self.model, "n_features_in_", None) or X.type.shape[1]
+        X = self.X
+        dtype = np.dtype(guess_numpy_type(self.X.type)).type
+        n_features = getattr(self.model, "n_features_in_", None)
+        if not n_features:
+            n_features = X.type.shape[1]
         opsets = self.container.target_opset_all
         reading = read(self.model, method, n_features, dtype, self._option_sets(method), opsets)
         if reading.dtype != dtype:
@@ -156,8 +178,10 @@ class ClassifierGraph(Nodes):
         label, output, *_ = parse(self.scope, twin, [X])
         table = self.add("Reshape", output.full_name, self.constant([-1, reading.width]))
         table = self.columns(self.cast(table, np.float64), reading.columns)
-        table = table if reading.sign > 0 else self.add("Neg", table)
-        table = self.plus_and_minus(table) if len(reading.columns) == 1 else table
+        if reading.sign < 0:
+            table = self.add("Neg", table)
+        if len(reading.columns) == 1:
+            table = self.plus_and_minus(table)
         if reading.logistic:
             halves = self.add("Mul", table, self.constant(0.5, np.float64))
             table = self.add("Softmax", halves, axis=1)
@@ -174,14 +198,17 @@ class ClassifierGraph(Nodes):
         positions = encode(self.known, classes)
         fill = 0.0 if method == "predict_proba" else _LOWEST
         if self.known.size == 1:
-            fill = -1.0 if fill and classes.size == 2 else fill
-            return self._for_each_row(np.where(np.arange(classes.size) == positions[0], 1, fill))
+            if method != "predict_proba" and classes.size == 2:
+                fill = -1.0
+            row = np.where(np.arange(classes.size) == positions[0], 1, fill)
+            return self._for_each_row(row)
         table = self._convert(method).table
         if positions.tolist() == list(range(classes.size)):
             return table
         sources = np.full(classes.size, self.known.size)
         sources[positions] = np.arange(self.known.size)
-        return self.columns(self.add("Concat", table, self._for_each_row([fill]), axis=1), sources)
+        padded = self.add("Concat", table, self._for_each_row([fill]), axis=1)
+        return self.columns(padded, sources)
 
     def passes(self, hammer: TargetClassifier) -> str:
         """Tell for each row whether it reaches the threshold, by the score of `Response.scores`."""
@@ -198,10 +225,11 @@ class ClassifierGraph(Nodes):
         if self.known.size > 1:
             reading = self._convert(method).reading
             # These include the steps in a ColumnTransformer, and those outside the hammer.
-            steps = [each.raw_operator for each in self.scope.operators.values()]
+            steps = [operator.raw_operator for operator in self.scope.operators.values()]
             threshold = graph_threshold(hammer, self.model, steps, reading)
-        below = threshold if math.isinf(threshold) else math.nextafter(threshold, -math.inf)
-        return self.add("Greater", score, self.constant(below, np.float64))
+        if math.isfinite(threshold):  # A score that equals it passes.
+            threshold = math.nextafter(threshold, -math.inf)
+        return self.add("Greater", score, self.constant(threshold, np.float64))
 
     def _pick(self, labels: Labels, positions: str) -> str:
         tensor = as_tensor(labels)
@@ -211,7 +239,8 @@ class ClassifierGraph(Nodes):
         """Return what ``predict`` gives: by the outermost threshold, or else the model's own."""
         for hammer in self.nest.hammers:
             if isinstance(hammer, HammerThresholdClassifier):
-                labels = hammer.classes_ if hammer._fitted_for[2] else hammer.classes_[::-1]
+                _, _, positive = hammer._fitted_for
+                labels = hammer.classes_ if positive == 1 else hammer.classes_[::-1]
                 return self._pick(labels, self.cast(self.passes(hammer), np.int64))
         if self.known.size == 1 or (type(self.model) in _VOTERS and self.method == "predict_proba"):
             table = self.scores("predict_proba", self.known)
@@ -225,4 +254,6 @@ class ClassifierGraph(Nodes):
                 self.model, "skl2onnx's graph of it gives other labels than its predict."
             )
         label = self.add("Reshape", label, self.constant([-1]))
-        return label if as_tensor(self.known).dtype == object else self.cast(label, np.int64)
+        if as_tensor(self.known).dtype == object:
+            return label
+        return self.cast(label, np.int64)

@@ -33,8 +33,12 @@ _STEPWISE = (
 
 def vote_error(model: Classifier, unit: float = _SINGLE) -> float:
     """Bound the absolute error of a probability, which an ensemble adds up one tree at a time."""
-    sizes = (getattr(part, "n_estimators", None) for part in parts_of(model))
-    return unit * (4 + sum(size for size in sizes if isinstance(size, int | np.integer)) / 4)
+    n_trees = 0
+    for part in parts_of(model):
+        size = getattr(part, "n_estimators", None)
+        if validation.is_integer(size):
+            n_trees += size
+    return unit * (4 + n_trees / 4)
 
 
 def _offsets(step: object) -> float:
@@ -44,7 +48,9 @@ def _offsets(step: object) -> float:
     if isinstance(step, StandardScaler | RobustScaler):
         centre = getattr(step, "mean_", getattr(step, "center_", None))
         if centre is not None:
-            return float(np.abs(centre / (1 if step.scale_ is None else step.scale_)).sum())
+            if step.scale_ is not None:
+                centre = centre / step.scale_
+            return float(np.abs(centre).sum())
     return 0.0
 
 
@@ -75,14 +81,16 @@ def _direction(keyword: str, threshold: float, margin: float) -> int:
     # The others lie between other models' scores. They meet a tie only where both are shares of
     # a few votes, as 3/5 lies between 2/5 and 4/5, or where scores pile up at 0 and 1.
     tie = float(Fraction(threshold).limit_denominator(_MOST_VOTES))
-    if abs(tie - threshold) > (margin if tie.is_integer() else 1e-12):
+    tolerance = margin if tie.is_integer() else 1e-12
+    if abs(tie - threshold) > tolerance:
         return 0
     return -1 if tie >= threshold else 1
 
 
 def _is_saturated(threshold: float, margin: float, reading: Reading) -> bool:
     """Tell whether the threshold lies among probabilities that all round to 0, or all to 1."""
-    low, high = reading.scores, 1 - reading.scores
+    low = reading.scores
+    high = 1 - reading.scores
     crowded = np.any((low > 0) & (low < margin)) or np.any((high > 1e-14) & (high < margin))
     return bool(crowded) and min(threshold, 1 - threshold) < 4 * margin
 
@@ -95,7 +103,8 @@ def graph_threshold(
     threshold = float(hammer.threshold_)
     if not math.isfinite(threshold):
         return threshold
-    margin = _margin(threshold, method, model, steps, _DOUBLE if reading.is_double else _SINGLE)
+    unit = _DOUBLE if reading.is_double else _SINGLE
+    margin = _margin(threshold, method, model, steps, unit)
     if method == "predict_proba" and _is_saturated(threshold, margin, reading):
         problem = f"its threshold, {threshold!r}, is too near 0 or 1 for the graph's precision."
         remedy = (

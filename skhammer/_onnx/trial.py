@@ -48,13 +48,17 @@ def _stored_rows(model: object) -> Floats | None:
     if rows is None:
         return None
     rows = rows[:: max(rows.shape[0] // 256, 1)]
-    return np.asarray(rows.toarray() if issparse(rows) else rows, dtype=float)
+    if issparse(rows):
+        rows = rows.toarray()
+    return np.asarray(rows, dtype=float)
 
 
 def _trial_rows(model: Classifier, n_features: int, dtype: type[np.generic]) -> NDArray[Any]:
     """Make up rows like those that the model keeps or, failing that, of many sizes."""
-    rng, n_rows = np.random.default_rng(0), min(max(2**19 // n_features, 8), 64)
-    if (stored := _stored_rows(model)) is not None:
+    rng = np.random.default_rng(0)
+    n_rows = min(max(2**19 // n_features, 8), 64)
+    stored = _stored_rows(model)
+    if stored is not None:
         parts = [stored, rng.permuted(stored, axis=0)]
     else:
         parts = [scale * rng.normal(size=(n_rows, n_features)) for scale in _SCALES]
@@ -65,7 +69,9 @@ def _trial_rows(model: Classifier, n_features: int, dtype: type[np.generic]) -> 
         with suppress(ValueError, IndexError):  # It may take only counts, or known categories.
             model.predict(part.astype(dtype).astype(float))
             accepted.append(part.astype(dtype))
-    return np.concatenate(accepted or [np.zeros((1, n_features), dtype)])
+    if not accepted:
+        return np.zeros((1, n_features), dtype)
+    return np.concatenate(accepted)
 
 
 def _run(model: Classifier, X: NDArray[Any], options: Params, opset: object) -> list[Any]:
@@ -75,7 +81,8 @@ def _run(model: Classifier, X: NDArray[Any], options: Params, opset: object) -> 
     twin = copy.copy(model)
     graph = to_onnx(twin, X[:1], options={id(twin): dict(options)}, target_opset=opset)
     settings = onnxruntime.SessionOptions()
-    settings.log_severity_level, settings.intra_op_num_threads = 4, 1
+    settings.log_severity_level = 4
+    settings.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(
         graph.SerializeToString(), settings, providers=["CPUExecutionProvider"]
     )
@@ -85,7 +92,9 @@ def _run(model: Classifier, X: NDArray[Any], options: Params, opset: object) -> 
 def _layouts(width: int, n_wanted: int) -> Iterator[tuple[list[int], int]]:
     """Yield the columns and the sign with which the graph might give the scores."""
     if n_wanted == 1:
-        yield from (([column], sign) for sign in (1, -1) for column in (width - 1, 0))
+        for sign in (1, -1):
+            yield [width - 1], sign
+            yield [0], sign
     elif width == n_wanted:
         yield list(range(width)), 1
 
@@ -94,22 +103,33 @@ def _attempt(
     model: Classifier, method: str, X: NDArray[Any], options: Params, opset: object
 ) -> Reading | None:
     labels, output, *_ = _run(model, X, options, opset)
-    table, exact = np.asarray(output, dtype=float).reshape(len(X), -1), X.astype(float)
+    table = np.asarray(output, dtype=float).reshape(len(X), -1)
+    exact = X.astype(float)
     scores = np.asarray(getattr(model, method)(exact), dtype=float).reshape(len(X), -1)
     # A binary LinearDiscriminantAnalysis has the wrong probabilities, but the right log odds.
     raw = bool(options.get("raw_scores"))
     logistic = raw and method == "predict_proba" and scores.shape[1] == 2
     unit = min(float(np.abs(scores).max()), 1)  # Small scores must not pass for their negatives.
-    for columns, sign in _layouts(table.shape[1], 1 if logistic else scores.shape[1]):
-        given = sign * table[:, columns]
-        given = expit(np.hstack([-given, given])) if logistic else given
-        errors = (np.abs(given - scores) / np.maximum(np.abs(scores), 1)).max(axis=1)
+    n_wanted = 1 if logistic else scores.shape[1]
+    for columns, sign in _layouts(table.shape[1], n_wanted):
+        graph_scores = sign * table[:, columns]
+        if logistic:
+            graph_scores = expit(np.hstack([-graph_scores, graph_scores]))
+        errors = (np.abs(graph_scores - scores) / np.maximum(np.abs(scores), 1)).max(axis=1)
         if np.mean(~(errors <= _TOLERANCE * unit)) <= _MOST_THAT_DIFFER:
-            is_double = errors.max() < 1e-10 and bool(np.any(table != table.astype(np.float32)))
-            differ = np.ravel(labels).astype(object) != np.ravel(model.predict(exact))
-            agree = bool(differ.mean() <= _MOST_THAT_DIFFER)
-            found = table.shape[1], columns, sign, logistic, is_double, agree, scores
-            return Reading(options, X.dtype.type, *found)
+            exceeds_single = bool(np.any(table != table.astype(np.float32)))
+            labels_differ = np.ravel(labels).astype(object) != np.ravel(model.predict(exact))
+            return Reading(
+                options=options,
+                dtype=X.dtype.type,
+                width=table.shape[1],
+                columns=columns,
+                sign=sign,
+                logistic=logistic,
+                is_double=errors.max() < 1e-10 and exceeds_single,
+                labels_agree=bool(labels_differ.mean() <= _MOST_THAT_DIFFER),
+                scores=scores,
+            )
     return None
 
 
@@ -122,18 +142,21 @@ def read(
     opset: object,
 ) -> Reading:
     """Return the first way to convert the model that gives this method's scores, or refuse it."""
-    failure, ran = None, False
+    failure = None
+    ran = False
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         # Many of onnxruntime's operators exist in single precision only.
         for kind in dict.fromkeys([dtype, np.float32]):
             X = _trial_rows(model, n_features, kind)
             for options in option_sets:
                 try:
-                    if reading := _attempt(model, method, X, options, opset):
-                        return reading
-                    ran = True
+                    reading = _attempt(model, method, X, options, opset)
                 except Exception as error:
                     failure = error
+                    continue
+                if reading is not None:
+                    return reading
+                ran = True
     if not ran:
         first_line = str(failure).strip().partition("\n")[0][:200]
         reason = f"it fails in skl2onnx or onnxruntime even on its own, with: {first_line}"

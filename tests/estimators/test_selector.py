@@ -45,7 +45,8 @@ def test_priors_and_the_threshold(data):
 @pytest.mark.parametrize("score_func", [f_classif, chi2])
 @pytest.mark.parametrize("constant", [0, 0.1])
 def test_a_constant_feature_changes_nothing(data, container, score_func, constant):
-    X, y = np.abs(data[0] + 1), data[1]
+    X = np.abs(data[0] + 1)
+    y = data[1]
     padded = container(np.column_stack([X, np.full(120, constant)]))
     selector = SelectHammerFdr(score_func).fit(padded, y)
     expected = SelectHammerFdr(score_func).fit(X, y).adjusted_pvalues_
@@ -73,14 +74,16 @@ def test_bad_parameters(options, data):
 )
 def test_columns_far_from_zero_keep_their_p_values(dtype, offset):
     rng = np.random.default_rng(0)
-    X, y = rng.integers(10, size=(500, 20)), rng.integers(2, size=500)
+    X = rng.integers(10, size=(500, 20))
+    y = rng.integers(2, size=500)
     selector = SelectHammerFdr().fit((X + offset).astype(dtype), y)
     np.testing.assert_allclose(selector.pvalues_, f_oneway(X[y == 0], X[y == 1]).pvalue, rtol=1e-6)
 
 
 @pytest.mark.parametrize("container", [np.asarray, csr_matrix])
 def test_rare_and_skewed_columns_get_other_tests_and_are_still_found(container):
-    rng, y = np.random.default_rng(0), np.arange(300) < 30
+    rng = np.random.default_rng(0)
+    y = np.arange(300) < 30
     X = (rng.random((300, 1000)) < 0.01).astype(float)
     X[:, 0] = np.arange(300) < 8
     X[:, 1] = X[:, 0] * rng.random(300)
@@ -115,7 +118,8 @@ def test_a_missing_p_value_counts_against_the_others(data):
 
 
 def test_a_few_extreme_rows_are_found_by_their_ranks():
-    rng, y = np.random.default_rng(0), np.arange(200) < 5
+    rng = np.random.default_rng(0)
+    y = np.arange(200) < 5
     X = rng.standard_normal((200, 1000))
     X[y, :10] += np.linspace(4, 10, 10)
     selector = SelectHammerFdr().fit(X, y)

@@ -29,13 +29,16 @@ TARGETS = {
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("columns", COLUMNS)
 def test_false_selections(columns, target):
-    (score_func, labels), ours, plain = TARGETS[target], [], []
+    score_func, labels = TARGETS[target]
+    ours = []
+    plain = []
     for seed in range(80):
         rng = np.random.default_rng(seed)
-        X, y = COLUMNS[columns](rng), labels(rng)
-        given = csr_matrix(X) if seed % 2 else X
-        ours.append(SelectHammerFdr(score_func).fit(given, y).get_support().any())
+        X = COLUMNS[columns](rng)
+        y = labels(rng)
+        table = csr_matrix(X) if seed % 2 else X
+        ours.append(SelectHammerFdr(score_func).fit(table, y).get_support().any())
         control = SelectHammerFdr(lambda X, y: score_func(X, y))
-        plain.append(control.fit(given, y).get_support().any())
+        plain.append(control.fit(table, y).get_support().any())
     assert_holds(ours, 0.05)
     assert_fails(plain, 0.05)

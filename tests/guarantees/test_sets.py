@@ -10,7 +10,9 @@ from scipy.stats import false_discovery_control, norm, poisson, sem
 from skhammer import CountPrior, adjust_pvalues, certify_set
 from tests.helpers import clopper_pearson
 
-ALPHA, SIZE, RUNS = 0.1, 40, 2000
+ALPHA = 0.1
+SIZE = 40
+RUNS = 2000
 NULL = np.arange(SIZE) >= 10
 
 
@@ -35,7 +37,8 @@ def test_false_discovery_rate(correlation, size_prior, prior):
     common = noise.mean(axis=1, keepdims=True)
     z = (1 - correlation) ** 0.5 * (noise - common)
     z += max(1 + (SIZE - 1) * correlation, 0) ** 0.5 * common
-    p, mass = norm.sf(z + 3 * ~NULL), prior / prior.sum()
+    p = norm.sf(z + 3 * ~NULL)
+    mass = prior / prior.sum()
     rejected = adjust_pvalues(p, prior=prior, size_prior=size_prior, axis=1) <= ALPHA
     assert_mean_holds(false_share(rejected, NULL), mass[NULL].sum() * ALPHA)
     assert rejected[:, ~NULL].mean() > 0.4
@@ -44,7 +47,8 @@ def test_false_discovery_rate(correlation, size_prior, prior):
 
 def test_dependence_that_breaks_benjamini_hochberg():
     """With chance ALPHA / (H j), exactly j null p-values sit just under the j-th threshold."""
-    rng, ranks = np.random.default_rng(0), np.arange(1, SIZE + 1)
+    rng = np.random.default_rng(0)
+    ranks = np.arange(1, SIZE + 1)
 
     def worst_case(level):
         count = rng.choice(SIZE + 1, 5000, p=[1 - (level / ranks).sum(), *(level / ranks)])[:, None]
@@ -63,13 +67,14 @@ def test_dependence_that_breaks_benjamini_hochberg():
 @pytest.mark.slow
 @pytest.mark.parametrize("size_prior", ["harmonic", "power", CountPrior([3, 8])])
 def test_false_prediction_rate(size_prior):
-    paid, unpaid = [], []
+    paid = []
+    unpaid = []
     for seed in range(300):
         wrong = np.random.default_rng(seed).random((200, 100)) < 0.3
         errors = wrong.sum(axis=0)
         chosen = errors <= np.sort(errors)[2] + 2
-        c = certify_set(wrong, chosen, alpha=ALPHA, size_prior=size_prior)
-        paid.append(np.mean(c.bounds < 0.3))
+        certificate = certify_set(wrong, chosen, alpha=ALPHA, size_prior=size_prior)
+        paid.append(np.mean(certificate.bounds < 0.3))
         unpaid.append(np.mean(clopper_pearson(errors[chosen], 200, ALPHA) < 0.3))
     assert_mean_holds(paid, ALPHA)
     assert_mean_fails(unpaid, ALPHA)

@@ -44,7 +44,8 @@ from skhammer import (
 )
 from skhammer._onnx import graph, rounding
 
-onnxruntime, skl2onnx = pytest.importorskip("onnxruntime"), pytest.importorskip("skl2onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+skl2onnx = pytest.importorskip("skl2onnx")
 onnxruntime.disable_telemetry_events()
 
 # skl2onnx reads attributes that scikit-learn has deprecated.
@@ -58,7 +59,8 @@ def sample(n_classes):
     return X.astype(np.float32).astype(float), y
 
 
-(X, Y), (X3, Y3) = sample(2), sample(3)
+(X, Y) = sample(2)
+(X3, Y3) = sample(3)
 SMALL = {"cv": 3, "random_state": 0}
 KINDS = {
     "classifier": partial(HammerClassifier, **SMALL),
@@ -89,7 +91,7 @@ def run(model, X, dtype=np.float32, options=None, **more):
         exported.SerializeToString(), providers=["CPUExecutionProvider"]
     )
     inputs = {name: X[[name]].to_numpy() for name in X} if frame else {"X": X}
-    names = [each.name for each in session.get_outputs()]
+    names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(None, inputs), strict=True))
 
 
@@ -103,20 +105,26 @@ def check(model, X, dtype=np.float32, *, raw=False, **more):
     else:
         expected = model.predict_proba(X)
     np.testing.assert_allclose(scores, expected.clip(np.finfo(np.float32).min), 1e-4, 1e-4)
-    last, rows = getattr(model, "best_estimator_", model), X
+    last = getattr(model, "best_estimator_", model)
+    rows = X
     if hasattr(model, "steps"):
-        last, rows = model[-1], model[:-1].transform(X)
+        last = model[-1]
+        rows = model[:-1].transform(X)
     last = last if isinstance(last, HammerSelectiveClassifier) else None
-    assert [each.tolist() for each in answers] == ([last.answers(rows).tolist()] if last else [])
-    assert all(each.dtype == bool for each in answers)
+    assert [answer.tolist() for answer in answers] == (
+        [last.answers(rows).tolist()] if last else []
+    )
+    assert all(answer.dtype == bool for answer in answers)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_estimator_in_every_place(kind, dtype):
-    build, model, grid = KINDS[kind], LogisticRegression(), {"C": [0.1, 1]}
+    build = KINDS[kind]
+    model = LogisticRegression()
+    grid = {"C": [0.1, 1]}
     frozen_step = FrozenEstimator(StandardScaler().fit(X[:100]))
-    for each in (
+    for estimator in (
         build(model),
         make_pipeline(Normalizer(), build(model)),
         make_pipeline(frozen_step, build(model)),
@@ -128,7 +136,7 @@ def test_every_estimator_in_every_place(kind, dtype):
         GridSearchCV(build(make_pipeline(StandardScaler(), model)), {}, cv=2),
         RandomizedSearchCV(build(model), {}, n_iter=1, cv=2),
     ):
-        check(fit(clone(each), X, Y), X, dtype)
+        check(fit(clone(estimator), X, Y), X, dtype)
 
 
 @pytest.mark.parametrize("kind", ["classifier", "threshold", "selective"])
@@ -236,8 +244,9 @@ def test_whole_numbers_as_input():
 @pytest.mark.parametrize("missing", [0, 1, 2])
 @pytest.mark.parametrize("model", [LogisticRegression(), SVC(), RandomForestClassifier(5)], ids=str)
 def test_a_member_that_lacks_a_class(model, missing):
-    y, seen = np.array(list("abc"))[Y3], missing != Y3
-    frozen = FrozenEstimator(clone(model).fit(X3[seen][:150], y[seen][:150]))
+    y = np.array(list("abc"))[Y3]
+    kept = missing != Y3
+    frozen = FrozenEstimator(clone(model).fit(X3[kept][:150], y[kept][:150]))
     hammer = fit(HammerSelectiveClassifier(frozen, max_error=0.35), X3[300:], y[300:])
     if not isinstance(model, RandomForestClassifier):
         hammer.threshold_ = 0.9  # So that it matters, whatever could be proved.
@@ -302,14 +311,17 @@ TARGETS = {
 
 def flips(name, target, seed, dtype=np.float32):
     """Count the fresh rows that the graph alone lets through, and those that it alone stops."""
-    (rows, y), (fresh, _) = discrete(1200, seed), discrete(1000, 100 + seed)
+    (rows, y) = discrete(1200, seed)
+    (fresh, _) = discrete(1000, 100 + seed)
     if name == "neighbours":  # Its scores tie on any columns. On discrete ones it is refused.
         jitter = np.random.default_rng(seed).normal(0, 0.2, (2200, 4)) - [2020, 0, 0, 0]
-        rows, fresh = rows + jitter[:1200], fresh + jitter[1200:]
+        rows = rows + jitter[:1200]
+        fresh = fresh + jitter[1200:]
     options = {target: TARGETS[target], "cv": 3, "random_state": seed}
     if target == "max_error":
         hammer = fit(HammerSelectiveClassifier(TIED[name], **options), rows, y)
-        through, exported = hammer.answers(fresh), run(hammer, fresh, dtype)["answers"]
+        through = hammer.answers(fresh)
+        exported = run(hammer, fresh, dtype)["answers"]
     else:
         label = seed % 2
         hammer = fit(HammerThresholdClassifier(TIED[name], pos_label=label, **options), rows, y)

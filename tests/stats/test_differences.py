@@ -11,11 +11,15 @@ from skhammer._stats import differences
 from tests.helpers import clopper_pearson
 
 
-def brute_force(b, c, n, alpha):
+def brute_force(worse, better, n, alpha):
     """Invert the test at each of many values of q, with no cells and no merged counts."""
-    z, cost = norm.isf(alpha), alpha / 100
+    z = norm.isf(alpha)
+    cost = alpha / 100
     B, C = np.indices((min(n, 250) + 1,) * 2)
-    low = B - C + z * np.sqrt(B + C + z * z) <= b - c + z * math.sqrt(b + c + z * z) + 1e-9
+    low = (
+        B - C + z * np.sqrt(B + C + z * z)
+        <= worse - better + z * math.sqrt(worse + better + z * z) + 1e-9
+    )
     last = np.where(low, B, -1).max(axis=0)
 
     def largest(q):
@@ -25,40 +29,45 @@ def brute_force(b, c, n, alpha):
 
         return brentq(excess, 0, (1 - q) * (1 - 1e-12)) - q if excess(0) > 0 else -1
 
-    ends = beta.ppf(cost / 2, c, n - c + 1) if c else 0, beta.isf(cost / 2, c + 1, n - c)
+    ends = (
+        beta.ppf(cost / 2, better, n - better + 1) if better else 0,
+        beta.isf(cost / 2, better + 1, n - better),
+    )
     return max(map(largest, np.linspace(*ends, 60)))
 
 
 @pytest.mark.parametrize(
-    ("b", "c", "n"), [(5, 5, 1000), (20, 20, 1000), (50, 70, 1000), (0, 0, 200), (9, 1, 60)]
+    ("worse", "better", "n"),
+    [(5, 5, 1000), (20, 20, 1000), (50, 70, 1000), (0, 0, 200), (9, 1, 60)],
 )
-def test_buehler_is_just_above_brute_force(b, c, n):
-    exact = brute_force(b, c, n, 0.01)
-    assert exact <= differences.buehler(b, c, n, math.log(0.01)) <= exact + 0.25 / n
+def test_buehler_is_just_above_brute_force(worse, better, n):
+    exact = brute_force(worse, better, n, 0.01)
+    assert exact <= differences.buehler(worse, better, n, math.log(0.01)) <= exact + 0.25 / n
 
 
-@pytest.mark.parametrize(("b", "c", "coarse"), [(5, 5, 0.0088), (20, 20, 0.0158), (50, 70, 0.0063)])
-def test_buehler_beats_two_binomial_bounds_and_a_coarser_grid(b, c, coarse):
-    found = differences.buehler(b, c, 1000, math.log(0.01))
-    separate = clopper_pearson(b, 1000, 0.005) - 1 + clopper_pearson(1000 - c, 1000, 0.005)
-    assert coarse - 0.0005 < found <= coarse < 0.7 * separate
+@pytest.mark.parametrize(
+    ("worse", "better", "coarse"), [(5, 5, 0.0088), (20, 20, 0.0158), (50, 70, 0.0063)]
+)
+def test_buehler_beats_two_binomial_bounds_and_a_coarser_grid(worse, better, coarse):
+    bound = differences.buehler(worse, better, 1000, math.log(0.01))
+    separate = clopper_pearson(worse, 1000, 0.005) - 1 + clopper_pearson(1000 - better, 1000, 0.005)
+    assert coarse - 0.0005 < bound <= coarse < 0.7 * separate
 
 
 @pytest.mark.parametrize("n", [10**6, 10**7, 10**9])
 @pytest.mark.parametrize(("p", "q"), [(0.01, 0.011), (0.3, 0.2)])
 def test_large_samples_approach_the_normal_margin(n, p, q):
     method = "buehler" if n <= differences.MAX_BUEHLER_ROWS else "conditional"
-    found = differences.upper_difference(p * n, q * n, n, math.log(0.05), method)
+    bound = differences.upper_difference(p * n, q * n, n, math.log(0.05), method)
     margin = norm.isf(0.05) * math.sqrt((p + q - (p - q) ** 2) / n)
-    assert 0.99 < (found - (p - q)) / margin < (1.15 if method == "buehler" else 1.4)
+    assert 0.99 < (bound - (p - q)) / margin < (1.15 if method == "buehler" else 1.4)
 
 
 @pytest.mark.parametrize("method", ["buehler", "conditional", "separate"])
 @pytest.mark.parametrize(
-    ("b", "c", "n"), [(0, 0, 1), (1, 0, 1), (0, 1, 1), (0, 50, 50), (25, 25, 50)]
+    ("worse", "better", "n"), [(0, 0, 1), (1, 0, 1), (0, 1, 1), (0, 50, 50), (25, 25, 50)]
 )
-def test_corners(method, b, c, n):
-    assert (b - c) / n < differences.upper_difference(
-        b, c, n, math.log(0.05), method
-    ) + 1e-12 <= 1 + 1e-12 or b == n
-    assert differences.upper_difference(b, c, n, -math.inf, method) == 1
+def test_corners(method, worse, better, n):
+    bound = differences.upper_difference(worse, better, n, math.log(0.05), method)
+    assert (worse - better) / n - 1e-12 < bound <= 1
+    assert differences.upper_difference(worse, better, n, -math.inf, method) == 1

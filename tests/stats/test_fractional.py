@@ -73,38 +73,41 @@ def fractional(errors, n=200, fraction=0.2, **options):
     ],
 )
 def test_ties_share_their_mass_and_pay_for_their_share(errors, masses):
-    c = fractional(errors)
-    np.testing.assert_allclose(c.posterior, masses + [0] * (10 - len(masses)))
+    certificate = fractional(errors)
+    np.testing.assert_allclose(certificate.posterior, masses + [0] * (10 - len(masses)))
     exact = [fractional_root(e, 200, 0.01, 2 * q) for e, q in zip(errors, masses, strict=False)]
-    np.testing.assert_allclose(bounds_if_drawn(c)[: len(masses)], exact, rtol=1e-10)
-    Certificate.from_json(c.to_json()).verify()
-    assert "fractional bound" in str(c)
+    np.testing.assert_allclose(bounds_if_drawn(certificate)[: len(masses)], exact, rtol=1e-10)
+    Certificate.from_json(certificate.to_json()).verify()
+    assert "fractional bound" in str(certificate)
 
 
 def test_a_density_below_one_gains_no_more_than_a_holdout():
-    c = fractional([0] * 4, posterior=lambda risks: [1, 1, 1, 2])
-    assert bounds_if_drawn(c)[0] == pytest.approx(clopper_pearson(0, 200, 0.05))
+    certificate = fractional([0] * 4, posterior=lambda risks: [1, 1, 1, 2])
+    assert bounds_if_drawn(certificate)[0] == pytest.approx(clopper_pearson(0, 200, 0.05))
 
 
 def test_priors_and_sizes_that_differ():
     held_out = np.arange(200)[:, None] < [200, 200, 50, 200]
-    c = fractional([1, 1, 1, 9], fraction=0.25, held_out=held_out, prior=[1, 3, 2, 2])
-    np.testing.assert_allclose(c.posterior, [1 / 4, 3 / 4, 0, 0])
-    assert c.bound == pytest.approx(fractional_root(1, 200, 0.0125, 0.5))
+    certificate = fractional([1, 1, 1, 9], fraction=0.25, held_out=held_out, prior=[1, 3, 2, 2])
+    np.testing.assert_allclose(certificate.posterior, [1 / 4, 3 / 4, 0, 0])
+    assert certificate.bound == pytest.approx(fractional_root(1, 200, 0.0125, 0.5))
 
 
 @pytest.mark.parametrize("n_rows", [500, 503])
 def test_with_no_errors_it_is_the_plain_holdout(n_rows):
     X, y = noisy_copies(np.random.default_rng(0), n_rows, [0])
     model = HammerClassifier(Column(0), cv=5, method="fractional", size_prior=FractionPrior())
-    c = model.set_params(random_state=0).fit(X, y).certificate_
-    assert c.bound == pytest.approx(1 - 0.05 ** (1 / c.n_samples), rel=1e-10)
+    certificate = model.set_params(random_state=0).fit(X, y).certificate_
+    assert certificate.bound == pytest.approx(1 - 0.05 ** (1 / certificate.n_samples), rel=1e-10)
     # The other claims keep the plain level.
-    np.testing.assert_allclose(c.class_bounds, clopper_pearson(0, c.class_samples, 0.005))
+    np.testing.assert_allclose(
+        certificate.class_bounds, clopper_pearson(0, certificate.class_samples, 0.005)
+    )
 
 
 def test_it_is_refused_where_it_has_no_proof(data):
-    wrong, options = np.eye(5, dtype=bool), {"method": "fractional", "size_prior": FractionPrior()}
+    wrong = np.eye(5, dtype=bool)
+    options = {"method": "fractional", "size_prior": FractionPrior()}
     model = HammerClassifier(DummyClassifier(), **options)
     for call, message in [
         (lambda: certify(wrong, method="fractional"), "FractionPrior"),

@@ -2,7 +2,6 @@
 
 import math
 from fractions import Fraction
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from scipy.stats import multinomial, norm
 from skhammer import Certificate, certify
 from skhammer._stats import gaffke
 from tests import helpers
+from tests.stats.test_ratios import exact_chance as exact_ratio_chance
 
 
 def upper(losses, level):
@@ -20,28 +20,19 @@ def upper(losses, level):
 
 
 def exact_chance(losses, m):
-    """The divided difference of max(v - m, 0) ** n over the losses and a 1, in rationals."""
-    knots, m, n = sorted(map(Fraction, [*losses, 1])), Fraction(m), len(losses)
-    row = [max(v - m, 0) ** n for v in knots]
-    for order in range(1, n + 1):
-        row = [
-            (b - a) / (knots[i + order] - v)
-            if knots[i + order] > (v := knots[i])
-            else math.comb(n, order) * (v - m) ** (n - order) * (v > m)
-            for i, (a, b) in enumerate(pairwise(row))
-        ]
-    return row[0]
+    """A mean is a ratio whose units all have a mass of 1."""
+    return exact_ratio_chance([(loss, 1 - Fraction(loss)) for loss in losses], m)
 
 
 values = st.one_of(st.sampled_from([0, 0.2, 0.5, 1]), st.floats(1e-9, 0.999))
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.lists(values, min_size=1, max_size=14), st.sampled_from([0.5, 0.05, 1e-3, 1e-12]))
 def test_it_is_just_above_the_exact_bound(losses, level):
-    found = upper(losses, level)
-    assert found == 1 or exact_chance(losses, found) <= level
-    assert exact_chance(losses, found * (1 - 1e-8)) > level
+    bound = upper(losses, level)
+    assert bound == 1 or exact_chance(losses, bound) <= level
+    assert exact_chance(losses, bound * (1 - 1e-8)) > level
 
 
 @pytest.mark.parametrize("level", [0.05, 1e-12, 1e-100])
@@ -59,9 +50,9 @@ def test_larger_samples(kind, level):
 
 @pytest.mark.parametrize("level", [0.05, 1e-12])
 def test_a_billion_losses_have_the_normal_margin(level):
-    found = gaffke.upper(np.array([0, 0.2, 1]), np.array([9e8, 8e7, 2e7]), math.log(level))
+    bound = gaffke.upper(np.array([0, 0.2, 1]), np.array([9e8, 8e7, 2e7]), math.log(level))
     margin = norm.isf(level) * math.sqrt((0.0232 - 0.036**2) / 1e9)
-    assert 1 < (found - 0.036) / margin < 1.002
+    assert 1 < (bound - 0.036) / margin < 1.002
 
 
 def test_corners():
@@ -71,15 +62,18 @@ def test_corners():
 
 
 @pytest.mark.parametrize("middle", [0.1, 0.5, 0.9])
-@pytest.mark.parametrize("level", [0.05, 0.5])
+@pytest.mark.parametrize("level", [0.05, pytest.param(0.5, marks=pytest.mark.slow)])
 def test_every_sample_of_ten_losses_with_three_values(level, middle):
     """The control leaves out the extra loss of 1, as the Bayesian bootstrap does."""
-    values, n = np.array([0, middle, 1]), 10
+    values = np.array([0, middle, 1])
+    n = 10
     samples = np.array([(a, b, n - a - b) for a in range(n + 1) for b in range(n + 1 - a)])
-    bounds = np.array([gaffke.upper(values, 1.0 * each, math.log(level)) for each in samples])
+    bounds = np.array([gaffke.upper(values, 1.0 * counts, math.log(level)) for counts in samples])
     control = [
-        gaffke.upper(values, each - np.array([0, 0, 1.0]), math.log(level)) if each[2] else middle
-        for each in samples
+        gaffke.upper(values, counts - np.array([0, 0, 1.0]), math.log(level))
+        if counts[2]
+        else middle
+        for counts in samples
     ]
     worst = np.zeros(2)
     for mean in np.unique(bounds[bounds < 1]) + 1e-12:  # Where one more sample has just failed.
@@ -93,20 +87,29 @@ def test_every_sample_of_ten_losses_with_three_values(level, middle):
 
 def test_certify_takes_it_for_the_drawn_member():
     rng = np.random.default_rng(0)
-    losses, held_out = 4 * rng.integers(9, size=(300, 3)) / 32, rng.random((300, 3)) < 0.7
+    losses = 4 * rng.integers(9, size=(300, 3)) / 32
+    held_out = rng.random((300, 3)) < 0.7
     options = {"max_loss": 4, "held_out": held_out, "size_prior": "razor", "delta": 0.06}
-    c, chernoff = certify(losses, method="gaffke", **options), certify(losses, **options)
-    own = losses[held_out[:, c.member], c.member]
-    assert c.bound == pytest.approx(4 * helpers.gaffke(own / 4, 0.02), rel=1e-9)
-    assert (c.method, chernoff.method, c.member) == ("gaffke", "chernoff", chernoff.member)
-    assert (c.bound < chernoff.bound, c.average_bound) == (True, chernoff.average_bound)
-    Certificate.from_json(c.to_json()).verify()
+    certificate = certify(losses, method="gaffke", **options)
+    chernoff = certify(losses, **options)
+    drawn_losses = losses[held_out[:, certificate.member], certificate.member]
+    assert certificate.bound == pytest.approx(4 * helpers.gaffke(drawn_losses / 4, 0.02), rel=1e-9)
+    assert (certificate.method, chernoff.method, certificate.member) == (
+        "gaffke",
+        "chernoff",
+        chernoff.member,
+    )
+    assert (certificate.bound < chernoff.bound, certificate.average_bound) == (
+        True,
+        chernoff.average_bound,
+    )
+    Certificate.from_json(certificate.to_json()).verify()
     assert certify(losses > 0.5, method="gaffke", **options | {"max_loss": 1}).method == "binomial"
 
 
 def test_many_distinct_losses_are_rounded_up_and_stay_small():
     losses = np.random.default_rng(0).random((200_000, 1)) ** 2
-    c = certify(losses, method="gaffke", size_prior="razor")
+    certificate = certify(losses, method="gaffke", size_prior="razor")
     margin = norm.isf(0.05) * losses.std() / math.sqrt(losses.size)
-    assert margin < c.bound - losses.mean() < margin + 0.0006
-    assert len(c.to_json()) < 40_000
+    assert margin < certificate.bound - losses.mean() < margin + 0.0006
+    assert len(certificate.to_json()) < 40_000

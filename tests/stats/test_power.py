@@ -4,14 +4,15 @@ import mpmath
 import numpy as np
 import pytest
 from scipy.special import rel_entr
-from scipy.stats import binom, binomtest
+from scipy.stats import binom
 
 from skhammer import CountPrior, FractionPrior, certify, required_samples
 
 
 def chances(sizes, target, risk, level=0.05, method="binomial"):
     """Return each size's chance of passing, from the most errors that the gate allows there."""
-    allowed, refused = np.full(sizes.shape, -1), sizes
+    allowed = np.full(sizes.shape, -1)
+    refused = sizes
     while (refused - allowed > 1).any():
         errors = np.maximum((allowed + refused) // 2, 0)
         if method == "binomial":
@@ -20,7 +21,8 @@ def chances(sizes, target, risk, level=0.05, method="binomial"):
             rate = errors / sizes
             kl = rel_entr(rate, target) + rel_entr(1 - rate, 1 - target)
             passes = (rate < target) & (sizes * kl >= -np.log(level))
-        allowed, refused = np.where(passes, errors, allowed), np.where(passes, refused, errors)
+        allowed = np.where(passes, errors, allowed)
+        refused = np.where(passes, refused, errors)
     return binom.cdf(allowed, sizes, risk)
 
 
@@ -82,7 +84,12 @@ def error_of_scipy(n, risk, power):
 
 @pytest.mark.parametrize(
     ("target", "risk", "power"),
-    [(0.5, 0.49995, 0.9), (0.5, 0.49997, 0.3), (0.05, 0.0499, 0.9), (0.9999, 0.999898, 0.9)],
+    [
+        (0.05, 0.0499, 0.9),
+        (0.9999, 0.999898, 0.9),
+        pytest.param(0.5, 0.49995, 0.9, marks=pytest.mark.slow),
+        pytest.param(0.5, 0.49997, 0.3, marks=pytest.mark.slow),
+    ],
 )
 def test_a_tiny_gap(target, risk, power):
     """Near a billion rows, SciPy 1.12 errs by more than neighbouring sizes differ."""
@@ -129,7 +136,9 @@ def passes_gate(losses, limit):
 @pytest.mark.parametrize(("power", "often_enough"), [(0.9, True), (None, False)])
 def test_how_often_the_real_gate_passes(power, often_enough):
     """The plain plan is the control: it must pass too seldom."""
-    n, rng, runs = required_samples(0.02, 0.01, power=power), np.random.default_rng(0), 300
-    passed = sum(passes_gate(rng.random((n, 1)) < 0.01, 0.02) for _ in range(runs))
-    assert (binomtest(passed, runs, 0.9, alternative="less").pvalue > 0.01) == often_enough
-    assert binomtest(passed, runs, chances(np.array([n]), 0.02, 0.01)[0]).pvalue > 0.01
+    n = required_samples(0.02, 0.01, power=power)
+    errors = np.arange(binom.isf(1e-9, n, 0.01))
+    passes = [passes_gate(np.arange(n)[:, None] < count, 0.02) for count in errors]
+    chance = binom.pmf(errors, n, 0.01) @ passes
+    assert (chance >= 0.9) == often_enough
+    assert chance == pytest.approx(chances(np.array([n]), 0.02, 0.01)[0])

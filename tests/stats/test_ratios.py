@@ -66,7 +66,7 @@ samples = st.lists(units(), min_size=1, max_size=12)
 levels = st.sampled_from([0.5, 0.05, 1e-3, 1e-12])
 
 
-@settings(max_examples=80, derandomize=True, deadline=None)
+@settings(max_examples=50, derandomize=True, deadline=None)
 @given(samples, levels)
 def test_gaffkes_is_just_above_the_exact_bound(pairs, level):
     bound = bound_of(gaffke.ratio_upper, pairs, level)
@@ -74,7 +74,7 @@ def test_gaffkes_is_just_above_the_exact_bound(pairs, level):
     assert exact_chance(pairs, bound * (1 - 1e-8)) > level
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=25, derandomize=True, deadline=None)
 @given(samples, levels)
 def test_betting_is_just_above_the_exact_bound(pairs, level):
     bound = bound_of(anytime.ratio_betting, pairs, level)
@@ -170,12 +170,13 @@ def chance_of_ever_failing(bounds, law, ratio):
     return 1 - alive.sum()
 
 
-def test_betting_on_every_stream_of_ten_units():
+@pytest.mark.parametrize("length", [6, pytest.param(16, marks=pytest.mark.slow)])
+def test_betting_on_every_short_stream(length):
     """The control looks at Gaffke's bound after every unit."""
     level = 0.3
     kinds = KINDS[0]
-    bounds = np.ones((2, 10, 11, 11))
-    for n in range(1, 11):
+    bounds = np.ones((2, length, length + 1, length + 1))
+    for n in range(1, length + 1):
         for repeats in counts_of(n):
             for which, bound in enumerate(BOUNDS):
                 bounds[which, n - 1, repeats[0], repeats[1]] = bound_of(

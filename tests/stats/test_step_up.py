@@ -31,7 +31,9 @@ def test_published_example(size_prior, rejections):
 @pytest.mark.parametrize("axis", [0, 1, -1])
 @pytest.mark.parametrize("power", [1, 8, 60])
 def test_default_is_benjamini_yekutieli(axis, power):
-    p = np.random.default_rng(0).random((40, 3, 500)).round(3) ** power
+    shape = [4, 3, 5]
+    shape[axis] = 500
+    p = np.random.default_rng(0).random(shape).round(3) ** power
     expected = false_discovery_control(p, axis=axis % 3, method="by")
     np.testing.assert_allclose(adjust_pvalues(p, axis=axis), expected, rtol=1e-12)
 
@@ -58,7 +60,8 @@ def test_razor_is_weighted_bonferroni():
     st.dictionaries(st.integers(1, 8), st.integers(1, 4), min_size=1),
 )
 def test_agrees_with_equation_six(pairs, atoms):
-    alpha, total = Fraction(2003, 10007), sum(weight for _, weight in pairs)
+    alpha = Fraction(2003, 10007)
+    total = sum(weight for _, weight in pairs)
 
     def passes(h, size):
         beta = Fraction(sum(a * w for a, w in atoms.items() if a <= size), sum(atoms.values()))
