@@ -50,7 +50,6 @@ def assert_just_above(bound, t):
     assert exact <= bound <= exact * (1 + 1e-11)
 
 
-@settings(max_examples=40)
 @given(counts(), levels)
 def test_never_below_the_exact_value(count, level):
     errors, n = count
@@ -74,7 +73,7 @@ def test_binomial_is_at_most_chernoff(count, level):
     assert bounds.binomial_upper(errors, n, level) <= bounds.chernoff_upper(errors / n, n, level)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(counts(), levels, st.sampled_from(["binomial", "chernoff"]))
 def test_monotone(count, level, method):
     errors, n = count

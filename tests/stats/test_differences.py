@@ -38,7 +38,13 @@ def brute_force(worse, better, n, alpha):
 
 @pytest.mark.parametrize(
     ("worse", "better", "n"),
-    [(5, 5, 1000), (20, 20, 1000), (50, 70, 1000), (0, 0, 200), (9, 1, 60)],
+    [
+        (50, 70, 1000),
+        (0, 0, 200),
+        (9, 1, 60),
+        pytest.param(5, 5, 1000, marks=pytest.mark.slow),
+        pytest.param(20, 20, 1000, marks=pytest.mark.slow),
+    ],
 )
 def test_buehler_is_just_above_brute_force(worse, better, n):
     exact = brute_force(worse, better, n, 0.01)

@@ -27,7 +27,7 @@ def exact_chance(losses, m):
 values = st.one_of(st.sampled_from([0, 0.2, 0.5, 1]), st.floats(1e-9, 0.999))
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
+@settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.lists(values, min_size=1, max_size=14), st.sampled_from([0.5, 0.05, 1e-3, 1e-12]))
 def test_it_is_just_above_the_exact_bound(losses, level):
     bound = upper(losses, level)

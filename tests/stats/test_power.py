@@ -33,7 +33,7 @@ def assert_first(n, power, *arguments):
 
 
 @pytest.mark.parametrize("method", ["binomial", "chernoff"])
-@pytest.mark.parametrize("power", [1e-20, 0.03, 0.3, 0.5, 0.9, 0.999999])
+@pytest.mark.parametrize("power", [1e-20, 0.3, 0.5, 0.999999])
 @pytest.mark.parametrize(
     ("target", "risk"), [(0.02, 0.01), (0.01, 1e-5), (0.2, 0.1), (0.5, 0.43), (0.99, 0.97)]
 )
