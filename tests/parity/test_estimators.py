@@ -21,6 +21,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import Tags, TargetTags, TransformerTags
 
 from skhammer import get_certificate
 
@@ -256,6 +257,11 @@ def test_warning_filters_act_in_workers_as_in_one_job(our_search):
 
 
 class Doubling(TransformerMixin):
+    def __sklearn_tags__(self):
+        tags = Tags(None, TargetTags(required=False), TransformerTags())
+        tags.requires_fit = False
+        return tags
+
     def fit(self, X, y=None):
         return self
 
