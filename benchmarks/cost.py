@@ -109,7 +109,9 @@ def copies() -> None:
         for table in X[rows], pd.DataFrame(X[rows]):
             data = Dataset.check(table, y[rows], None, None, [{}], [])
             predictions = predict_rows(model, replace(data, X=X[rows]), model.held_out_)
-            ours = partial(find_copies, data, predictions, trained, lambda _, same=predictions: same)
+            ours = partial(
+                find_copies, data, predictions, trained, lambda _, same=predictions: same
+            )
             about = f"{type(table).__name__}, {name} copies"
             compare(
                 f"copy check / linear pool's fit, 10^6 rows, {about}",
