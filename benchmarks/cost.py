@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
 from skhammer import HammerClassifier, adjust_pvalues, certify, certify_model
-from skhammer._checks.copies import find_copies
+from skhammer._checks.copies import Training, check_copies
 from skhammer._data.dataset import Dataset
 from skhammer._fitting.predictions import predict_rows
 
@@ -109,9 +109,8 @@ def copies() -> None:
         for table in X[rows], pd.DataFrame(X[rows]):
             data = Dataset.check(table, y[rows], None, None, [{}], [])
             predictions = predict_rows(model, replace(data, X=X[rows]), model.held_out_)
-            ours = partial(
-                find_copies, data, predictions, trained, lambda _, same=predictions: same
-            )
+            training = Training(data.codes, None, trained, lambda _, same=predictions: same)
+            ours = partial(check_copies, table, predictions, training=training)
             about = f"{type(table).__name__}, {name} copies"
             compare(
                 f"copy check / linear pool's fit, 10^6 rows, {about}",

@@ -130,6 +130,25 @@ def sample_groups(error: float, weights: np.ndarray, rng: np.random.Generator) -
     return {"error": claim}, {"error": (np.bincount(groups, wrong) / sizes) @ weights / n}
 
 
+def sample_patients(
+    population: pd.DataFrame, weights: np.ndarray, rng: np.random.Generator
+) -> Sample:
+    """Give each group a few rows of the population, several times each, so that they correlate."""
+    n = len(weights)
+    sizes = rng.integers(*GROUP_SIZES, size=n, endpoint=True)
+    groups = np.arange(n).repeat(sizes)
+    pools = rng.integers(len(population), size=(n, round(1 / CORRELATION)))
+    rows = population.iloc[pools[groups, rng.integers(pools.shape[1], size=groups.size)]]
+    positive = rows.positive.to_numpy()
+    flagged = rows.flagged.to_numpy()
+    certificate = certify_predictions(
+        positive, flagged, metrics="f1", groups=groups, labels=[False, True]
+    )
+    cells = [np.bincount(groups, x) / sizes for x in (positive & flagged, positive, flagged)]
+    hits, positives, flags = np.array(cells) @ weights
+    return {"f1": certificate.claim("f1")}, {"f1": 2 * hits / (positives + flags)}
+
+
 def judge(sample: Sample, truth: Figures) -> Iterator[dict[str, object]]:
     """Yield both bounds' margins, and whether they are false. A missing bound is not false."""
     claims, figures = sample
@@ -178,9 +197,12 @@ def margins(args: argparse.Namespace) -> None:
             truth = weighted_figures(population, np.ones((len(population), 1)))
             error = float(np.mean(population.label != population.predicted))
             truth["error"] = np.array([error])
-            draws = {f"{n:,} rows": partial(sample_rows, population, weights[n]) for n in args.rows}
-            draws[f"{N_GROUPS} groups"] = partial(sample_groups, error, weights[N_GROUPS])
-            for size, draw in draws.items():
+            draws = [
+                (f"{n:,} rows", partial(sample_rows, population, weights[n])) for n in args.rows
+            ]
+            for sample, source in (sample_groups, error), (sample_patients, population):
+                draws.append((f"{N_GROUPS} groups", partial(sample, source, weights[N_GROUPS])))
+            for size, draw in draws:
                 run = {"model": name, "size": size, "data": data, "classes": table[1].nunique()}
                 for _ in range(args.samples):
                     records += [run | each for each in judge(draw(rng), truth)]
@@ -195,11 +217,12 @@ def search_once(X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
         "ours": run(HammerGridSearchCV(*arguments, metrics="f1")),
         "holdout": run(GridSearchCV(*arguments, scoring="f1"), holdout_size=0.4, metrics="f1"),
     }
-    return {
-        f"{method} {column}": float(result[column][0])
-        for method, result in results.items()
-        for column in ("bound", "test_risk", "guaranteed")
-    }
+    figures = {}
+    for method, result in results.items():
+        figures[f"{method} bound"] = 1 - float(result["bound"][0])
+        figures[f"{method} test_risk"] = float(result["test_risk"][0])
+        figures[f"{method} guaranteed"] = float(result["guaranteed"][0])
+    return figures
 
 
 def search(args: argparse.Namespace) -> None:

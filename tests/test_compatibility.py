@@ -112,7 +112,7 @@ def test_pickles_open_after_estimators_gain_keywords_and_attributes(version, mon
 
 def test_a_pickle_from_a_later_release_is_refused(monkeypatch):
     objects = load_pickle(2)[:3]
-    monkeypatch.setattr("skhammer._certificate.io.migrations.VERSION", 3)
+    monkeypatch.setattr("skhammer._certificate.storage.migrations.VERSION", 3)
     stored = list(map(pickle.dumps, objects))
     monkeypatch.undo()
     for each in stored:

@@ -1,21 +1,18 @@
 """What a certificate says: its claims, and the caveats that may weaken them."""
 
 import math
-import re
-import reprlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from .. import _validation as validation
-from .._metrics import METRICS, metric_named
+from .._metrics import metric_named
 from .._metrics.base import Side
-from .._metrics.measurements import is_subgroup_family
+from .._metrics.measurements import SUBGROUPS
 from .._typing import Floats, Label, Subject
-from .._validation import is_missing
 
 MISSING: Subject = (None,)  # The subgroup whose value is missing. None alone is all rows.
 RECALLS = "recalls"  # The family of every class's recall, once carried to another model.
@@ -36,9 +33,8 @@ class Claim:
     ----------
     risk : str
         The metric that is bounded, such as "error", "cost", "f1", "roc_auc" or "recall_gap".
-    on : label, tuple or None
-        The class that it is about, or None for all rows. A metric that takes no class repeats its
-        `subgroup` here, or has "uncopied rows" where copies were found.
+    on : label or None
+        The class whose recall, precision or F1 it is about, and otherwise None.
     side : {"upper", "lower"}
         Whether the true value is at most `bound`, or at least `bound`.
     observed : float
@@ -51,7 +47,8 @@ class Claim:
         Shared by the claims that it holds together with. Different families hold separately.
     subgroup : label, tuple or None
         The subgroup that it is about, if any. One of a frame is ``(column, value)``. A missing
-        value is ``(column, None)``, or ``(None,)`` for a column on its own.
+        value is ``(column, None)``, or ``(None,)`` for a column on its own. Where copies were
+        found, the rows that have none are the subgroup "uncopied rows".
 
     Examples
     --------
@@ -71,168 +68,95 @@ class Claim:
     family: str
     subgroup: Subject = None
 
-    def __post_init__(self) -> None:
-        if self.subgroup is None and is_subgroup_family(self.family):
-            object.__setattr__(self, "subgroup", self.on)
-
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """Open a pickle of any release. Earlier ones held a subgroup in `on`."""
         vars(self).update(state)
-        Claim.__post_init__(self)  # An earlier release's pickle has no subgroup.
+        if self.on is not None and not metric_named(self.risk).per_class:
+            vars(self).update(on=None, subgroup=self.on)
 
     def _key(self) -> tuple[object, ...]:
         """Return its values, with NaN in a form that equals itself."""
-        return tuple(
-            "nan" if isinstance(value, float) and math.isnan(value) else value
-            for value in (getattr(self, each.name) for each in fields(self))
-        )
+        figures = float(self.observed).hex(), float(self.bound).hex()
+        return self.risk, self.on, self.subgroup, self.side, self.family, self.n_samples, figures
 
     def __eq__(self, other: object) -> bool:
-        return self._key() == other._key() if isinstance(other, Claim) else NotImplemented
+        if not isinstance(other, Claim):
+            return NotImplemented
+        return self._key() == other._key()
 
     def __hash__(self) -> int:
         return hash(self._key())
 
 
-def as_label(value: object) -> Label:
-    """Return a class label as a certificate stores it: a number, a bool, or else its text."""
-    plain = value.item() if isinstance(value, np.generic) else value
-    if isinstance(plain, int | float) and type(plain) in (int, float, bool):
-        return plain
-    return str(plain)
+def claims_from(rows: Iterable[dict[str, Any]]) -> tuple[Claim, ...]:
+    """Build claims from rows whose ``on`` is a measurement's subject: a class, or a subgroup.
+
+    A class's figure within a subgroup is about the class of that metric's first claim.
+    """
+    claims = []
+    first_class: dict[str, Subject] = {}
+    for row in rows:
+        risk = row["risk"]
+        subject = row["on"]
+        first_class.setdefault(risk, subject)
+        if not metric_named(risk).per_class:
+            row = row | {"on": None, "subgroup": subject}
+        elif row["family"].endswith(SUBGROUPS):
+            row = row | {"on": first_class[risk], "subgroup": subject}
+        claims.append(Claim(**row))
+    return tuple(claims)
 
 
-def _as_value(value: object) -> Label | None:
-    """Return a subgroup's value as JSON can hold it, with None for any missing one."""
-    if is_missing(value):
-        return None
-    if isinstance(value, np.datetime64 | np.timedelta64):  # Spell them as Python and pandas do.
-        value = value.astype(f"{value.dtype.char}8[us]").item()
-    label = timedelta.__str__(value) if isinstance(value, timedelta) else as_label(value)
-    return str(label) if isinstance(label, float) and math.isinf(label) else label
+def subject_of(claim: Claim) -> Subject:
+    """Return what tells a claim from the others of its measurement."""
+    return claim.on if claim.subgroup is None else claim.subgroup
 
 
-def as_subject(on: object) -> Subject:
-    """Return a class or a subgroup as a certificate stores it."""
-    if isinstance(on, tuple | list):
-        return tuple(map(_as_value, on))
-    value = _as_value(on)
-    return MISSING if value is None and on is not None else value
-
-
-def name_subject(on: Subject) -> str:
-    """Word a subgroup, such as "sex: F"."""
-    parts = on if isinstance(on, tuple) else (on,)
-    return ": ".join("(missing)" if part is None else str(part) for part in parts)
-
-
-def complement(upper: Floats) -> Floats:
-    """Return 1 - upper, rounded down."""
+def on_side(upper: Floats, side: Side) -> Floats:
+    """Turn bounds on a loss into those on the figure, rounded to the safe side."""
+    if side == "upper":
+        return upper
     lower = 1 - upper
     return np.where(1 - lower < upper, np.nextafter(lower, 0), lower)
 
 
-def subject_of(claim: Claim) -> Subject:
-    """Return what tells a claim from the others of its measurement. Files store it as ``on``."""
-    return claim.on if claim.subgroup is None else claim.subgroup
+def as_label(value: object) -> Label:
+    """Return a class label as a certificate stores it: a number, a bool, or else its text."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, int | float) and type(value) in (int, float, bool):
+        return value
+    return str(value)
 
 
-def write_claim(claim: Claim) -> dict[str, Any]:
-    """Return a claim in its stored form."""
-    return {k: v for k, v in vars(claim).items() if k != "subgroup"} | {"on": subject_of(claim)}
+def as_value(value: object) -> Label | None:
+    """Return a subgroup's value as JSON can hold it, with None for any missing one."""
+    if validation.is_missing(value):
+        return None
+    if isinstance(value, np.datetime64 | np.timedelta64):  # Spell them as Python and pandas do.
+        value = value.astype(f"{value.dtype.char}8[us]").item()
+    if isinstance(value, timedelta):
+        return timedelta.__str__(value)
+    label = as_label(value)
+    if isinstance(label, float) and math.isinf(label):
+        return str(label)
+    return label
 
 
-def read_claims(stored: Iterable[dict[str, Any]]) -> tuple[Claim, ...]:
-    """Build claims from their stored form. A subgroup's is on the class of its metric's first."""
-    claims, classes = [], dict[str, Subject]()
-    for claim in (Claim(**each) for each in stored):
-        first = classes.setdefault(claim.risk, claim.on)
-        claims.append(replace(claim, on=first) if _has_both(claim) else claim)
-    return tuple(claims)
+def as_subject(subject: object) -> Subject:
+    """Return a class or a subgroup as a certificate stores it."""
+    if isinstance(subject, tuple | list):
+        return tuple(map(as_value, subject))
+    if subject is not None and validation.is_missing(subject):
+        return MISSING
+    return as_value(subject)
 
 
-def _has_both(claim: Claim) -> bool:
-    """Tell whether a claim is about one class within one subgroup."""
-    return claim.subgroup is not None and metric_named(claim.risk).per_class
-
-
-def spell_call(risk: str, on: object, subgroup: object, side: object = None) -> str:
-    """Spell a call to ``claim``."""
-    given = (("on", on), ("subgroup", subgroup), ("side", side))
-    keywords = (f", {name}={reprlib.repr(value)}" for name, value in given if value is not None)
-    return f"claim({reprlib.repr(risk)}{''.join(keywords)})"
-
-
-def spell_claim(claim: Claim) -> str:
-    """Spell the call that finds a claim."""
-    side = (
-        claim.side
-        if claim.risk in METRICS and claim.side != metric_named(claim.risk).side
-        else None
-    )
-    return spell_call(claim.risk, claim.on, claim.subgroup if _has_both(claim) else None, side)
-
-
-def _loosely(subject: Subject) -> str:
-    """Spell a subject so that equal values agree, such as the intervals (0, 40] and (0.0, 40.0]."""
-    return re.sub(r"(\.\d*[1-9])0+\b|(?<=\d)\.0+\b", r"\1", name_subject(subject))
-
-
-class ClaimIndex:
-    """Finds a claim in a time that does not grow with their number."""
-
-    def __init__(self, claims: Sequence[Claim]) -> None:
-        self._by_risk: dict[str, list[Claim]] = {}
-        for claim in claims:
-            self._by_risk.setdefault(claim.risk, []).append(claim)
-        self._by_key = {(x.risk, x.on, x.subgroup, x.side): x for x in reversed(claims)}
-        subjects = set(map(subject_of, claims))
-        self._columns = {each[0] for each in subjects if isinstance(each, tuple) and len(each) == 2}
-        self._subgroups = {
-            _loosely(x.subgroup): x.subgroup for x in claims if x.subgroup is not None
-        }
-
-    def _meanings(self, given: object) -> list[Subject]:
-        """Return the subjects that an argument may mean. With one column, its value is enough."""
-        found = [as_subject(given)]
-        if len(self._columns) == 1 and given is not None:
-            found.append((*self._columns, _as_value(given)))
-        value = given[-1] if isinstance(given, tuple | list) and given else given
-        if not isinstance(value, str | int | float | np.generic | None):  # It was stored as text.
-            found += [self._subgroups[x] for x in map(_loosely, found) if x in self._subgroups]
-        return found
-
-    def find(self, risk: str, on: object, subgroup: object, side: Side | None = None) -> Claim:
-        """Return one claim, or raise a KeyError that lists those that exist."""
-        own, metric = self._by_risk.get(str(risk), []), metric_named(str(risk))
-        if side is not None:
-            validation.check_option("side", side, get_args(Side), ", or None")
-        which = side or (metric.side if str(risk) in METRICS or not own else own[0].side)
-        if metric.per_class:
-            if on is None and own and own[0].family not in (metric.family, RECALLS):  # One class.
-                on = own[0].on
-            wanted = [(as_subject(on), each) for each in self._meanings(subgroup)]
-        elif subgroup is None:  # Its `on` may name a subgroup.
-            wanted = [(each, part) for each in self._meanings(on) for part in (None, each)]
-        else:
-            parts = self._meanings(subgroup)
-            wanted = [(each, each) for each in parts if on is None or as_subject(on) in parts]
-        for key in wanted:
-            if claim := self._by_key.get((str(risk), *key, which)):
-                return claim
-        known: list[str] = []
-        for name, those in self._by_risk.items():
-            known += dict.fromkeys(map(spell_claim, those[:20]))
-            if len(those) > 20:
-                known.append(f"{len(those) - 20:,} more on {name!r}")
-        call = spell_call(risk, on, subgroup, side)
-        text = f"This certificate has no {call}. It has {', '.join(known)}."
-        if str(risk) in METRICS and not own:
-            inputs = "".join(
-                f" and {x}=..." for x in ("baseline", "subgroups") if x in metric.needs
-            )
-            brings = metric.comes_with or f"metrics={risk!r}{inputs}"
-            text += f" A claim on {risk!r} comes with {brings}."
-        raise KeyError(text)
+def name_subject(subject: Subject) -> str:
+    """Word a subgroup, such as "sex: F"."""
+    if isinstance(subject, tuple):
+        return ": ".join(map(name_subject, subject))
+    return "(missing)" if subject is None else str(subject)
 
 
 @dataclass(frozen=True)
@@ -252,5 +176,6 @@ def weakest(statuses: Iterable[GuaranteeStatus]) -> GuaranteeStatus:
 
 def announce(caveats: Iterable[Caveat]) -> None:
     """Raise one warning for all the caveats that call for it."""
-    if texts := [each.text for each in caveats if each.warns]:
+    texts = [caveat.text for caveat in caveats if caveat.warns]
+    if texts:
         validation.warn(" ".join(texts))

@@ -16,7 +16,6 @@ from scipy.stats import beta, binom, gamma, poisson
 from sklearn.frozen import FrozenEstimator
 
 from .._certificate.claims import Caveat
-from .._data.dataset import Dataset
 from .._data.subgroups import Subgroups
 from .._data.tables import columns_of, take
 from .._fitting.wrappers import layers, parts_of, through_steps
@@ -289,15 +288,3 @@ def check_fitted_rows(
                 )
                 return [Caveat(text, warns=True)]
     return []
-
-
-# adapter
-def find_copies(
-    data: Dataset,
-    seen: Predictions,
-    trained: Bools | None = None,
-    refit: Refit | None = None,
-    answered: Bools | None = None,
-) -> Copies:
-    training = Training(data.codes, data.groups, trained, refit)
-    return check_copies(data.X, seen, data.subgroups, training=training, answered=answered)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from .._certificate.claims import Caveat
 from .._data.dataset import Dataset
-from .._fitting.predictions import predict_batches, predict_rows, read_scores, threshold_outcomes
-from .._metrics.base import SCORES, Input
+from .._fitting.predictions import predict_batches, predict_rows, threshold_outcomes
+from .._metrics.base import SCORES, Composite, Input
 from .._metrics.counts import Counts, Predictions
 from .._metrics.measurements import MetricSet
 from .._metrics.targets import Confusion
@@ -191,7 +191,7 @@ def _compare(
     gap = 0.0  # At least so many rows were predicted otherwise.
     is_worse = False
     for metric, old, new in zip(data.metrics.of_members, measured, counted, strict=True):
-        if metric.adds_up:
+        if not (isinstance(metric, Composite) or metric.needs_scores):  # Its total counts rows.
             gap = max(gap, np.abs(new.totals - old.totals).max(initial=0) / metric.max_loss)
         if np.any(new.totals > old.totals + _ROUNDING):
             is_worse = True
@@ -219,20 +219,20 @@ def _compare(
 
 
 def check_answers(
-    model: Classifier, data: Dataset, seen: Predictions, measured: Confusion
+    model: Classifier, data: Dataset, predictions: Predictions, measured: Confusion
 ) -> tuple[Bools | None, list[Caveat]]:
     """Check which held-out rows are answered, as `predict` was checked, and return them."""
 
     def answers(positions: Rows) -> Bools:
-        return threshold_outcomes(model, data.X, seen.take(positions), None)[0]
+        return threshold_outcomes(model, data.X, predictions.take(positions), None)[0]
 
-    all_rows = np.arange(seen.rows.size)
+    all_rows = np.arange(predictions.rows.size)
     try:
         answered = answers(all_rows)
-        counted = Confusion.of(answered, ~seen.wrong)
+        counted = Confusion.of(answered, ~predictions.wrong)
         gap = int(np.abs(np.subtract(counted, measured)).max())
         if gap > last_bits(all_rows.size):
-            varies = predict_rows(model, data, seen.rows).predicted != seen.predicted
+            varies = predict_rows(model, data, predictions.rows).predicted != predictions.predicted
             varies |= answers(all_rows) != answered
             if _is_too_far(gap, all_rows.size, int(varies.sum())):
                 how = f"answers differs on at least {gap:,} of its held-out rows"
@@ -242,18 +242,3 @@ def check_answers(
         how = f"answers raised {type(error).__name__} on its held-out rows ({error})"
         return None, [_mismatch(how)]
     return answered, [replace(doubt, text=f"In answers, {doubt.text}") for doubt in doubts]
-
-
-# adapter
-def add_scores(
-    model: object, data: Dataset, seen: Predictions, *, raises: bool
-) -> tuple[MetricSet, Predictions, list[Caveat]]:
-    def read(name: Input, rows: Rows) -> Floats:
-        return read_scores(model, name, data, rows)
-
-    return check_scores(read, data.metrics, seen, raises=raises)
-
-
-# adapter: `copies.check_fitted_rows` is the one rule for this.
-def check_own_rows(model: object, name: str, labels: Labels, predicted: Labels) -> list[Caveat]:
-    return []

@@ -14,12 +14,11 @@ from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 
 from .. import _validation as validation
-from .._certificate.io import provenance
+from .._certificate.storage import provenance
 from .._metrics.counts import UNLABELLED, Predictions
 from .._typing import Codes, Label, Labels, Rows, Table
 from .._validation import brief
-from .labels import LabelColumn as LabelColumn  # adapter
-from .labels import read_column, refuse_missing, spelling, with_labels
+from .labels import LabelColumn, read_column, refuse_missing, spelling, with_labels
 from .tables import count_rows, length
 
 _MARKERS = {"nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "-"}
@@ -62,7 +61,15 @@ class CodedLabels:
         if self.baseline is not None:
             agree = self.baseline == self.predicted
             baseline_wrong = np.where(self.truth == UNLABELLED, agree, self.baseline != self.truth)
-        return Predictions(self.n_classes, rows, self.truth, self.predicted, groups, baseline_wrong)
+        return Predictions(
+            self.n_classes,
+            rows,
+            self.truth,
+            self.predicted,
+            groups,
+            baseline_wrong,
+            group_sizes=None if groups is None else np.bincount(groups),
+        )
 
     def digest(self) -> str:
         """Return the digest that a certificate holds of the labels and the predictions."""

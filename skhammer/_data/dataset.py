@@ -1,6 +1,7 @@
 """The rows of one fit, and how they are cut. X reaches the members as the user gave it."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
@@ -11,10 +12,9 @@ from sklearn.utils import indexable
 from .. import _validation as validation
 from .._certificate.claims import as_label
 from .._metrics.base import Metric
-from .._metrics.cost import cost_or_error
 from .._metrics.counts import Predictions
-from .._metrics.measurements import MetricSet
-from .._typing import Codes, Labels, Params, Rows, Table
+from .._metrics.measurements import MetricSet, cost_or_error
+from .._typing import Codes, Ints, Labels, Params, Rows, Table
 from .columns import check_one_per_row, find_classes
 from .labels import as_learnable, encode_groups, read_target
 from .subgroups import Subgroups
@@ -108,8 +108,14 @@ class Dataset:
 
     def predictions(self, rows: Rows, predicted: Codes) -> Predictions:
         """Put what was predicted for these rows beside their labels and groups."""
-        groups = None if self.groups is None else self.groups[rows]
-        return Predictions(self.classes.size, rows, self.codes.take(rows), predicted, groups)
+        predictions = Predictions(self.classes.size, rows, self.codes.take(rows), predicted)
+        if self.groups is None:
+            return predictions
+        return replace(predictions, groups=self.groups[rows], group_sizes=self._group_sizes)
+
+    @cached_property
+    def _group_sizes(self) -> Ints:
+        return np.bincount(cast(Codes, self.groups))
 
     def labels(self, rows: Rows) -> Labels:
         """Return the rows' labels as a vector."""

@@ -20,7 +20,7 @@ from sklearn import model_selection as selection
 
 from .. import _validation as validation
 from .._certificate.claims import Caveat
-from .._certificate.io.migrations import VersionedPickle
+from .._certificate.storage.migrations import VersionedPickle
 from .._stats.seeds import Stream, as_seed, generator, integer_seeds
 from .._typing import Bools, Codes, RandomStateLike, Rows, SplitsLike, Splitter, Table
 from .dataset import Dataset

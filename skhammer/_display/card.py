@@ -1,110 +1,176 @@
-"""A certificate as a section of a model card."""
+"""A certificate for other tools: a section of a model card, and flat numbers for trackers."""
 
 import json
+import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from .._certificate.io import provenance
-from .._certificate.record import (
-    CertificateRecord,
-    doubted_claims,
-    loss_name_of,
-    status_of,
-    stored_fields,
-)
-from .._metrics import metric_named
-from .._stats.anytime import ANYTIME
-from .._typing import Json
+from .._certificate.claims import Claim, name_subject
+from .._certificate.evidence import Evidence
+from .._certificate.record import CertificateRecord
+from .._certificate.storage import provenance
+from .._metrics import BALANCED_ERROR
+from .._metrics.measurements import CLASSES, PRECISIONS
 from .printout import report_of
 from .statements import (
     AT,
     figures,
+    first_of_repeats,
+    is_of_subgroups,
     too_small,
     word_claim,
+    word_groups,
     word_independence,
     word_origin,
 )
 from .text import Row, capital, confidence, escape_markdown
 
+_LONGEST_KEY = 200  # MLflow takes keys of 250 characters.
+
 
 def _table(head: Sequence[str], rule: str, lines: Iterable[Sequence[str]]) -> str:
-    top, *body = (f"| {' | '.join(map(escape_markdown, line))} |" for line in (head, *lines))
-    return "\n".join([top, rule, *body])
+    rows = [f"| {' | '.join(map(escape_markdown, line))} |" for line in (head, *lines)]
+    rows.insert(1, rule)
+    return "\n".join(rows)
 
 
-def _claim_lines(c: CertificateRecord) -> Iterator[Row]:
+def _bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {escape_markdown(item)}" for item in items)
+
+
+def _together_with(claim: Claim, family_size: int) -> str:
+    if family_size == 1:
+        return "none"
+    if is_of_subgroups(claim):
+        return "the other subgroups"
+    if claim.risk == BALANCED_ERROR.name:
+        return "the recalls"
+    if claim.family == CLASSES:
+        return "the other recalls and the balanced error"
+    if claim.family == PRECISIONS:
+        return "the other precisions"
+    return "the other recalls"
+
+
+def _claim_lines(certificate: CertificateRecord) -> Iterator[Row]:
     """Word each claim, with those that it holds together with."""
-    sizes, is_doubted = Counter(claim.family for claim in c.claims), doubted_claims(c)
-    for claim in c.claims:
-        name, (observed, bound) = word_claim(claim, loss_name_of(c)), figures(claim)
-        metric = metric_named(claim.risk)
+    evidence = certificate._evidence
+    family_sizes = Counter(claim.family for claim in certificate.claims)
+    for claim in certificate.claims:
+        family_size = family_sizes[claim.family]
+        name = capital(word_claim(claim, evidence))
+        if claim.risk == BALANCED_ERROR.name:
+            name += " over these classes"
+        observed, bound = figures(claim)
         bound = f"{AT[claim.side]} {bound}"
-        size = sizes[claim.family]
-        together = metric.together or f"the family {claim.family!r}"
-        if claim.subgroup is not None:
-            together = "the other subgroups"
-            bound += f" (too few {c.unit}s to tell)" * too_small(claim, c.log_level, size)
-        if is_doubted(claim):
-            bound = "void" if status_of(c) == "void" else f"{bound} (not guaranteed)"
-        name = capital(name) + " over these classes" * bool(metric.source)
-        yield name, observed, bound, f"{claim.n_samples:,}", together if size > 1 else "none"
+        if is_of_subgroups(claim) and too_small(claim, certificate.log_level, family_size):
+            bound += f" (too few {evidence.unit}s to tell)"
+        if evidence.selection.status == "void":
+            bound = "void"
+        elif not evidence.guarantees(claim):
+            bound += " (not guaranteed)"
+        yield name, observed, bound, f"{claim.n_samples:,}", _together_with(claim, family_size)
 
 
-def _assumptions(c: CertificateRecord) -> list[str]:
+def _assumptions(evidence: Evidence) -> Iterator[str]:
     """Say in plain words what must be true for the bounds to hold."""
-    units = f"{c.unit}s"
-    found = [
+    units = f"{evidence.unit}s"
+    yield (
         f"The {units} were drawn independently from the population that the model will meet. The "
-        "bounds say nothing about another population, or about this one after it has changed.",
-        word_independence(c),
-        "This is the only attempt. The best of several certificates has less confidence."
-        if c.method not in ANYTIME
-        else f"Every check was of this one model, on all {units} so far, with the same arguments.",
-    ]
-    if c.unit == "group":
-        found.append("Each figure is about a new group, by the mean over its rows.")
-    if any(claim.subgroup is not None for claim in c.claims):
-        found.append(
-            "The subgroups were decided on before any result was seen, and all of them occur."
-        )
-    if c.n_choices > 1:
-        found.append(f"The search was among {c.n_choices:,} candidates, which is paid for.")
-    return found
+        "bounds say nothing about another population, or about this one after it has changed."
+    )
+    yield word_independence(evidence)
+    if evidence.is_anytime:
+        yield f"Every check was of this one model, on all {units} so far, with the same arguments."
+    else:
+        yield "This is the only attempt. The best of several certificates has less confidence."
+    if evidence.unit == "group":
+        yield f"Each figure is about new groups. {word_groups(evidence)}"
+    if any(measurement.in_subgroups for measurement in evidence.measurements):
+        yield "The subgroups were decided on before any result was seen, and all of them occur."
+    n_choices = evidence.selection.n_choices
+    if n_choices > 1:
+        yield f"The search was among {n_choices:,} candidates, which is paid for."
 
 
-def _record(details: Mapping[str, Json]) -> Iterator[tuple[str, str]]:
-    """List the baseline, the user's metadata, and what the library recorded."""
-    facts = provenance.facts_of(details)
-    metadata = facts.get("metadata")
-    pairs = [
-        ("Baseline", details.get("baseline")),
-        ("skhammer version", facts.get("version")),
-        ("Digest of labels and predictions", facts.get("digest")),
-    ]
-    pairs = [pair for pair in pairs if pair[1] is not None]
-    for name, value in [*(metadata.items() if isinstance(metadata, Mapping) else ()), *pairs]:
-        yield name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _record(evidence: Evidence) -> list[tuple[str, str]]:
+    """List the user's metadata, the baseline, and what the library recorded."""
+    facts = evidence.detail(provenance.KEY)
+    items = []
+    if isinstance(facts.get("metadata"), Mapping):
+        items = list(facts["metadata"].items())
+    recorded = {
+        "Baseline": evidence.details.get("baseline"),
+        "skhammer version": facts.get("version"),
+        "Digest of labels and predictions": facts.get("digest"),
+    }
+    items += [(name, value) for name, value in recorded.items() if value is not None]
+    return [(name, _as_text(value)) for name, value in items]
 
 
-def write_card(c: CertificateRecord) -> str:
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def write_card(certificate: CertificateRecord) -> str:
     """Write every claim, the assumptions and the caveats, with all text escaped."""
-    report = report_of(c)
-    head = "Claim", "Observed", "Bound", f"{c.unit.capitalize()}s", "Holds together with"
+    evidence = certificate._evidence
+    report = report_of(certificate)
+    head = "Claim", "Observed", "Bound", f"{evidence.unit.capitalize()}s", "Holds together with"
     parts = [
         "## Certified performance",
         f"**{escape_markdown(report.headline)}**",
-        f"Model: {escape_markdown(c.description + word_origin(c))}",
-        _table(head, "|---|--:|--:|--:|---|", _claim_lines(c)),
+        f"Model: {escape_markdown(evidence.description + word_origin(evidence))}",
+        _table(head, "|---|--:|--:|--:|---|", _claim_lines(certificate)),
     ]
-    if c.guaranteed:
+    if certificate.guaranteed:
         parts.append(
-            f"Each bound holds with {confidence(c.delta)} confidence. Those that hold together "
-            "are all true at once with that confidence; the others hold only one at a time."
+            f"Each bound holds with {confidence(certificate.delta)} confidence. Those that hold "
+            "together are all true at once with that confidence; the others hold only one at a "
+            "time."
         )
-    parts += [f"Note: {escape_markdown(remark)}" for remark in report.remarks]
-    parts += ["### Assumptions", "\n".join(f"- {escape_markdown(a)}" for a in _assumptions(c))]
-    listed = "\n".join(f"- Caveat: {escape_markdown(each)}" for each in c.caveats)
-    parts += ["### Caveats", listed or "The library saw none. It cannot check the assumptions."]
-    if record := list(_record(stored_fields(c).details)):
+    for remark in report.remarks:
+        parts.append(f"Note: {escape_markdown(remark)}")
+    parts += ["### Assumptions", _bullets(_assumptions(evidence)), "### Caveats"]
+    if evidence.caveats:
+        parts.append(_bullets(f"Caveat: {caveat}" for caveat in evidence.caveats))
+    else:
+        parts.append("The library saw none. It cannot check the assumptions.")
+    record = _record(evidence)
+    if record:
         parts += ["### Record", _table(("Item", "Value"), "|---|---|", record)]
     return "\n\n".join(parts) + "\n"
+
+
+def _key(claim: Claim) -> str:
+    key = claim.risk
+    if claim.on is not None:
+        key += f"_on_{claim.on}"
+    if claim.subgroup is not None:
+        key += f"_in_{name_subject(claim.subgroup)}"
+    return re.sub(r"(?:[^\w-]|_)+", "_", key)[:_LONGEST_KEY].strip("_")
+
+
+def flat_metrics(certificate: CertificateRecord) -> dict[str, float]:
+    """Name each figure. A name that two subjects would share is numbered."""
+    metrics = {
+        "guaranteed": float(certificate.guaranteed),
+        "delta": certificate.delta,
+        "n_samples": float(certificate.n_samples),
+    }
+    keys: dict[object, str] = {}
+    uses: Counter[str] = Counter()
+    for claim in first_of_repeats(certificate.claims):
+        subject = claim.risk, claim.on, claim.subgroup
+        if subject not in keys:
+            key = _key(claim)
+            uses[key.casefold()] += 1  # Some stores ignore the case.
+            if uses[key.casefold()] > 1:
+                key += f"__{uses[key.casefold()]}"
+            keys[subject] = key
+        if not math.isnan(claim.observed):
+            metrics.setdefault(f"{keys[subject]}_observed", claim.observed)
+        if certificate._evidence.guarantees(claim):
+            metrics[f"{keys[subject]}_{claim.side}_bound"] = claim.bound
+    return metrics

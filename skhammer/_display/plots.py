@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._certificate.claims import Claim
-from .._certificate.record import (
-    CertificateRecord,
-    bounds_if_drawn,
-    loss_name_of,
-    pool_draw_of,
-    status_of,
-    stored_fields,
-)
+from .._certificate.draw import PoolDraw
+from .._certificate.evidence import Evidence
+from .._certificate.record import CertificateRecord
+from .._certificate.thresholds import ThresholdDraw
 from .._metrics import metric_named
 from .._metrics.counts import Counts
-from .._metrics.targets import Confusion, target_of
+from .._metrics.rates import Rate
+from .._metrics.targets import Confusion
 from .._stats import posteriors
 from .._stats.gaffke import GAFFKE
 from .._typing import Floats
-from .statements import figures, weakest_few, word_claim
+from .statements import figures, first_of_repeats, weakest_few, word_claim
 from .tables import Entry
 from .text import capital, confidence, escape_matplotlib, number, shorten
 
@@ -33,7 +31,10 @@ if TYPE_CHECKING:
     from matplotlib.axis import Axis
 
 
-_OBSERVED, _BOUND, _AVERAGE, _DRAWN = "#555555", "#0072B2", "#E69F00", "#D55E00"
+_OBSERVED = "#555555"
+_BOUND = "#0072B2"
+_AVERAGE = "#E69F00"
+_DRAWN = "#D55E00"
 _MARKS = {"guaranteed": "", "indicative": " (not guaranteed)", "void": " (no guarantee, not shown)"}
 _SIGNS = {"upper": "≤", "lower": "≥"}
 _PER_KIND = 12
@@ -73,17 +74,21 @@ def _add_legend(
         frameon=False,
         fontsize="small",
     )
-    labels = labels or [str(handle.get_label()) for handle in handles]
+    if labels is None:
+        labels = [str(handle.get_label()) for handle in handles]
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=escape_matplotlib(label), usetex=False, parse_math=True)
 
 
-def _label_risk(ax: Axes, c: CertificateRecord) -> None:
+def _label_risk(ax: Axes, certificate: CertificateRecord) -> None:
     """Label the y axis with the risk that the members were drawn by."""
-    lead = c.claims[0]
-    name = word_claim(lead, loss_name_of(c))
-    _set_plain(ax.yaxis, "1 - " * (lead.side == "lower") + name + _MARKS[status_of(c)])
-    if metric_named(lead.risk).is_rate:
+    evidence = certificate._evidence
+    lead = certificate.claims[0]
+    name = word_claim(lead, evidence)
+    if lead.side == "lower":
+        name = f"1 - {name}"
+    _set_plain(ax.yaxis, name + _MARKS[evidence.selection.status])
+    if evidence.lead.metric.is_rate:
         _as_percent(ax.yaxis)
 
 
@@ -99,158 +104,188 @@ def _diagonal(ax: Axes) -> Artist:
     if ax.get_xscale() == ax.get_yscale() == "linear":
         return ax.axline((0, 0), slope=1, **style)
     ends = [*ax.get_xlim(), *ax.get_ylim()]
-    points = np.geomspace(min(each for each in ends if each > 0) / 10, max(ends), 200)
+    points = np.geomspace(min(end for end in ends if end > 0) / 10, max(ends), 200)
     return ax.plot(points, points, **style)[0]
 
 
-def claims_to_draw(c: CertificateRecord) -> list[Claim]:
+def claims_to_draw(certificate: CertificateRecord) -> list[Claim]:
     """Return the claims, but of many classes or subgroups only the weakest."""
-    kinds, first = defaultdict(list), dict[object, Claim]()
-    for claim in c.claims:  # Of one that is made twice, the first is the tighter.
-        if first.setdefault((claim.risk, claim.on, claim.subgroup, claim.side), claim) is claim:
-            kinds[claim.risk, claim.family].append(claim)
-    return [claim for each in kinds.values() for claim in weakest_few(each, _PER_KIND)]
+    claims = []
+    for _, alike in groupby(first_of_repeats(certificate.claims), attrgetter("risk", "family")):
+        claims += weakest_few(list(alike), _PER_KIND)
+    return claims
 
 
-def draw_claims(c: CertificateRecord, ax: Axes) -> None:
+def _is_rate(claim: Claim) -> bool:
+    return metric_named(claim.risk).is_rate
+
+
+def draw_claims(certificate: CertificateRecord, ax: Axes) -> None:
     """Draw a line for each claim. Costs beside rates get a scale of their own, at the top."""
-    claims, mark = claims_to_draw(c), _MARKS[status_of(c)]
-    are_rates = [metric_named(claim.risk).is_rate for claim in claims]
-    other = ax.twiny() if any(are_rates) and not all(are_rates) else ax
+    evidence = certificate._evidence
+    claims = claims_to_draw(certificate)
+    costs = [claim for claim in claims if not _is_rate(claim)]
+    has_rates = len(costs) < len(claims)
+    cost_ax = ax.twiny() if costs and has_rates else ax
+    bound_style: dict[str, Any] = {"color": _BOUND, "markersize": 12, "markeredgewidth": 2}
     labels = []
     ax.set_yscale("linear")  # It only lists the claims.
-    for row, (claim, is_rate) in enumerate(zip(claims, are_rates, strict=True)):
-        axes, name = ax if is_rate else other, word_claim(claim, loss_name_of(c))
+    for row, claim in enumerate(claims):
+        axes = ax if _is_rate(claim) else cost_ax
         axes.plot([claim.observed, claim.bound], [row, row], color=_BOUND)
-        axes.plot(claim.bound, row, "|", color=_BOUND, markersize=12, markeredgewidth=2)
+        axes.plot(claim.bound, row, "|", **bound_style)
         axes.plot(claim.observed, row, "o", color=_OBSERVED, markersize=5)
-        labels.append(f"{capital(shorten(name, 60))} {_SIGNS[claim.side]} {figures(claim)[1]}")
-    ax.set_yticks(
-        range(len(claims)), list(map(escape_matplotlib, labels)), usetex=False, parse_math=True
-    )
+        name = capital(shorten(word_claim(claim, evidence), 60))
+        labels.append(escape_matplotlib(f"{name} {_shown(claim)}"))
+    ax.set_yticks(range(len(claims)), labels, usetex=False, parse_math=True)
     ax.set_ylim(len(claims) - 0.5, -0.5)
     ax.grid(axis="x", alpha=0.3)
-    n_more = len({(x.risk, x.on, x.subgroup, x.side) for x in c.claims}) - len(claims)
-    rest = mark + f"; {n_more:,} stronger claims not shown" * bool(n_more)
-    if not all(are_rates):
-        name = word_claim(claims[are_rates.index(False)], loss_name_of(c))
-        _set_plain(other.xaxis, name + rest * (other is ax))
-    if any(are_rates):
+
+    mark = _MARKS[evidence.selection.status]
+    note = mark
+    n_hidden = len(first_of_repeats(certificate.claims)) - len(claims)
+    if n_hidden:
+        note += f"; {n_hidden:,} stronger claims not shown"
+    if has_rates:
         _as_percent(ax.xaxis)
-        _set_plain(ax.xaxis, f"rate{rest}")
-    bound = f"Bound{mark or f', at {confidence(c.delta)} confidence'}"
-    handles = [
-        *ax.plot([], [], "o", color=_OBSERVED, label="Observed"),
-        *ax.plot([], [], "|", color=_BOUND, markersize=12, markeredgewidth=2, label=bound),
-    ]
-    _add_legend(other, handles, gap=0 if other is ax else 2.5)
+        _set_plain(ax.xaxis, f"rate{note}")
+        note = ""
+    if costs:
+        _set_plain(cost_ax.xaxis, word_claim(costs[0], evidence) + note)
+    if certificate.guaranteed:
+        mark = f", at {confidence(certificate.delta)} confidence"
+    handles = ax.plot([], [], "o", color=_OBSERVED, label="Observed")
+    handles += ax.plot([], [], "|", label=f"Bound{mark}", **bound_style)
+    _add_legend(cost_ax, handles, gap=0 if cost_ax is ax else 2.5)
 
 
-def draw_pool(c: CertificateRecord, ax: Axes) -> None:
+def _shown(claim: Claim) -> str:
+    _, bound = figures(claim)
+    return f"{_SIGNS[claim.side]} {bound}"
+
+
+def draw_pool(certificate: CertificateRecord, draw: PoolDraw, ax: Axes) -> None:
     """Draw each member's observed risk and bound, over the posterior."""
-    order = np.lexsort((-c.posterior, c.member_risks))
-    order = order[(c.member_samples[order] > 0) | (order == c.member)]
-    rank = np.arange(1, order.size + 1)
-    dots = {"linestyle": "none", "markersize": 6 if order.size <= 100 else 2}
-    (observed,) = ax.plot(rank, c.member_risks[order], "o", color=_OBSERVED, label="Observed")
-    (bounds,) = ax.plot(rank, bounds_if_drawn(c)[order], "v", color=_BOUND, label="Bound if drawn")
-    observed.set(**dots)
-    bounds.set(**dots)
-    at = rank[order == c.member][0]
-    shown = number(c.bound, percent=metric_named(c.claims[0].risk).is_rate, side="upper")
+    evidence = certificate._evidence
+    risks = draw.pool.metric.observed_loss(draw.pool.counts)
+    uppers = draw.uppers_if_drawn()
+    uppers[draw.member] = evidence.upper(evidence.lead).item()  # A file has no other's histogram.
+    order = np.lexsort((-draw.posterior, risks))
+    order = order[(draw.pool.counts.sizes[order] > 0) | (order == draw.member)]
+    ranks = np.arange(1, order.size + 1)
+    is_large = order.size > 100
+    dots: dict[str, Any] = {"linestyle": "none", "markersize": 2 if is_large else 6}
+    handles: list[Artist] = []
+    handles += ax.plot(ranks, risks[order], "o", color=_OBSERVED, label="Observed", **dots)
+    handles += ax.plot(ranks, uppers[order], "v", color=_BOUND, label="Bound if drawn", **dots)
+
+    rank = ranks[order == draw.member].item()
+    shown = number(uppers[draw.member], percent=draw.pool.metric.is_rate, side="upper")
     (drawn,) = ax.plot(
-        [at, at],
-        [c.empirical_risk, c.bound],
+        [rank, rank],
+        [risks[draw.member], uppers[draw.member]],
         "o-",
         color=_DRAWN,
         markersize=11,
         fillstyle="none",
-        label=f"Drawn: member {c.member}, bound {shown}",
+        label=f"Drawn: member {draw.member}, bound {shown}",
     )
     twin = ax.twinx()
     mass = twin.stairs(
-        c.posterior[order],
+        draw.posterior[order],
         np.arange(order.size + 1) + 0.5,
         fill=True,
         color=_AVERAGE,
         alpha=0.35,
         label="Posterior (right axis)",
     )
-    twin.set(ylabel="Probability of being drawn", ylim=(0, 1.05 * c.posterior.max()))
+    twin.set(ylabel="Probability of being drawn", ylim=(0, 1.05 * draw.posterior.max()))
     ax.set_zorder(twin.get_zorder() + 1)
     ax.patch.set_visible(False)
-    if order.size > 100:  # The posterior sits on the first few ranks.
+    if is_large:  # The posterior sits on the first few ranks.
         ax.set_xscale("log")
         ax.set_xlim(left=0.8)
     elif ax.get_xscale() == "linear":
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     ax.set_xlabel("Members, ranked by observed risk")
     _from_zero(ax, "y")
-    _label_risk(ax, c)
-    _add_legend(ax, [observed, bounds, mass, drawn])
+    _label_risk(ax, certificate)
+    _add_legend(ax, [*handles, mass, drawn])
 
 
-def draw_temperature(c: CertificateRecord, ax: Axes) -> None:
+def draw_temperature(certificate: CertificateRecord, draw: PoolDraw, ax: Axes) -> None:
     """Draw both bounds over the Gibbs posteriors, from the best member to the prior."""
-    draw = pool_draw_of(c)
-    scored, log_delta = draw.pool, draw.log_delta
-    pool = scored.hypotheses(log_delta)
-    low, high = posteriors.temperature_range(pool)
-    ends = [low * c.max_loss, max(high / 300, low * 100) * c.max_loss]
-    used = [c.temperature] if c.temperature and np.isfinite(c.temperature) else []
-    grid = np.unique([*np.geomspace(min(ends + used), max(ends + used), 60), *used])
-    pointwise = c.max_loss * posteriors.expected_gibbs_bounds(pool, grid / c.max_loss)
-    means = [scored.averages(scored.gibbs(temperature), log_delta) for temperature in grid]
-    looser = " (by Chernoff)" * (c.method == GAFFKE)  # Only the totals are stored.
-    curves: list[tuple[Floats | list[float], str, str]] = [
-        (pointwise, _BOUND, "Pointwise bound, mean over draws" + looser),
-        ([each.published for each in means], _AVERAGE, "Average bound (Corollary 3.2)"),
-        ([each.observed for each in means], _OBSERVED, "Observed, mean"),
-    ]
-    handles = [ax.plot(grid, y, color=color, label=label)[0] for y, color, label in curves]
-    handles += [ax.axvline(t, color=_DRAWN, linestyle="--", label="Temperature used") for t in used]
+    pool = draw.pool
+    max_loss = pool.metric.max_loss
+    hypotheses = pool.hypotheses(draw.log_delta)
+    low, high = posteriors.temperature_range(hypotheses)
+    used = []
+    if draw.temperature is not None and np.isfinite(draw.temperature):
+        used.append(draw.temperature)
+    ends = [low * max_loss, max(high / 300, low * 100) * max_loss, *used]
+    grid = np.unique([*np.geomspace(min(ends), max(ends), 60), *used])
+    pointwise = max_loss * posteriors.expected_gibbs_bounds(hypotheses, grid / max_loss)
+    average_bounds = []
+    average_risks = []
+    for temperature in grid:
+        averages = pool.averages(pool.gibbs(temperature), draw.log_delta)
+        average_bounds.append(averages.average_bound)
+        average_risks.append(averages.average_empirical_risk)
+
+    label = "Pointwise bound, mean over draws"
+    if pool.method == GAFFKE:
+        label += " (by Chernoff)"  # The curve goes by the totals alone.
+    handles = ax.plot(grid, pointwise, color=_BOUND, label=label)
+    handles += ax.plot(grid, average_bounds, color=_AVERAGE, label="Average bound (Corollary 3.2)")
+    handles += ax.plot(grid, average_risks, color=_OBSERVED, label="Observed, mean")
+    if used:
+        handles.append(ax.axvline(used[0], color=_DRAWN, linestyle="--", label="Temperature used"))
     ax.set(xscale="log", xlabel="Temperature")
-    _label_risk(ax, c)
+    _label_risk(ax, certificate)
     _add_legend(ax, handles)
 
 
-def _shown(claim: Claim) -> str:
-    return f"{_SIGNS[claim.side]} {number(claim.bound, percent=True, side=claim.side)}"
-
-
-def draw_trade_off(c: CertificateRecord, ax: Axes) -> None:
-    """Draw the target's figure against its price on the held-out rows, and what is proved."""
-    stored: Any = stored_fields(c)
-    target = target_of(c.claims[0].risk)
+def _read_curve(evidence: Evidence) -> tuple[float, list[Confusion]]:
+    """Return the threshold, and the counts at it and at others."""
+    facts = evidence.detail("threshold")
     try:
-        facts = stored.details["threshold"]
-        asked = float(stored.measurements[0].counts.extra["target"])
-        columns = (np.array(facts["curve"][name], dtype=np.int64) for name in Confusion._fields)
-        curve = list(map(Confusion._make, zip(*columns, strict=True)))
-        threshold = float(facts["value"])
-        (lead, price), metrics = c.claims[:2], (target.price, target.claim)  # type: ignore[union-attr]
-        x, y = (m.observed(Counts.join([each.counts(m) for each in curve])) for m in metrics)
-    except (LookupError, TypeError, ValueError, AttributeError):
+        columns = [facts["curve"][name] for name in Confusion._fields]
+        table = np.array(columns, dtype=np.int64)
+        return float(facts["value"]), list(map(Confusion._make, table.T.tolist()))
+    except (LookupError, TypeError, ValueError):
         raise ValueError("This certificate holds no trade-off curve that can be read.") from None
-    handles = [
-        *ax.plot(x, y, color=_OBSERVED, label="Held-out rows, at each threshold"),
-        ax.axhline(asked, color=_BOUND, linestyle="--", label=f"Target, {100 * asked:g}%"),
-        *ax.plot(
-            price.observed, lead.observed, "o", color=_DRAWN, label=f"Threshold, {threshold:.4g}"
-        ),
-        *ax.plot(
-            price.bound,
-            lead.bound,
-            "s",
-            color=_BOUND,
-            label=f"Bounds: {_shown(lead)}, at {_shown(price)}",
-        ),
-    ]
-    corner = [price.observed, price.bound, price.bound], [lead.observed, lead.observed, lead.bound]
-    ax.plot(*corner, color=_BOUND, linestyle=":", linewidth=1)
-    for axis, claim, mark in (ax.xaxis, price, ""), (ax.yaxis, lead, _MARKS[status_of(c)]):
-        _set_plain(axis, word_claim(claim) + mark)
-        _as_percent(axis)
+
+
+def _along(curve: list[Confusion], rate: Rate) -> Floats:
+    return rate.observed(Counts.join([point.counts(rate) for point in curve]))
+
+
+def draw_trade_off(certificate: CertificateRecord, draw: ThresholdDraw, ax: Axes) -> None:
+    """Draw the target's figure against its price on the held-out rows, and what is proved."""
+    evidence = certificate._evidence
+    threshold, curve = _read_curve(evidence)
+    asked = draw.proof["target"]
+    lead, price = certificate.claims[:2]
+    prices = _along(curve, draw.target.price)
+    leads = _along(curve, draw.target.claim)
+    handles = ax.plot(prices, leads, color=_OBSERVED, label="Held-out rows, at each threshold")
+    label = f"Target, {100 * asked:g}%"
+    handles.append(ax.axhline(asked, color=_BOUND, linestyle="--", label=label))
+    label = f"Threshold, {threshold:.4g}"
+    handles += ax.plot(price.observed, lead.observed, "o", color=_DRAWN, label=label)
+    label = f"Bounds: {_shown(lead)}, at {_shown(price)}"
+    handles += ax.plot(price.bound, lead.bound, "s", color=_BOUND, label=label)
+    ax.plot(
+        [price.observed, price.bound, price.bound],
+        [lead.observed, lead.observed, lead.bound],
+        color=_BOUND,
+        linestyle=":",
+        linewidth=1,
+    )
+    _set_plain(ax.xaxis, word_claim(price, evidence))
+    _set_plain(ax.yaxis, word_claim(lead, evidence) + _MARKS[draw.status])
+    _as_percent(ax.xaxis)
+    _as_percent(ax.yaxis)
     _add_legend(ax, handles)
 
 
@@ -268,12 +303,13 @@ def draw_repeats(entries: list[Entry], ax: Axes) -> None:
             "marker": "osD^v"[i // 10 % 5],
             "clip_on": False,
         }
-        shown = slice(0 if entry.status == "void" else None)
+        shown = np.full(entry.test_risks.size, entry.status != "void")
         risks = entry.test_risks[shown]
         handles += ax.plot(risks, entry.column("bound")[shown], **style)
         ax.plot(risks, entry.column("average_bound")[shown], fillstyle="none", **style)
-        claim = "" if entry.is_plain else f" ({entry.claim})"
-        labels.append(name + claim + _MARKS[entry.status])
+        if not entry.is_plain:
+            name += f" ({entry.claim})"
+        labels.append(name + _MARKS[entry.status])
     for fill, label in ("full", "Pointwise bound"), ("none", "Average bound"):
         handles += ax.plot([], [], "o", color=_OBSERVED, fillstyle=fill)
         labels.append(label)

@@ -1,154 +1,267 @@
 """Lay out a certificate's printout, for each way in which its model was chosen."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable
-from itertools import chain, groupby, islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, islice
 from operator import attrgetter
-from typing import NamedTuple, cast
 
 import numpy as np
 
 from .._certificate import gate
 from .._certificate.claims import RECALLS, Claim, name_subject
-from .._certificate.io import provenance
-from .._certificate.record import (
-    CertificateRecord,
-    evidence_of,
-    loss_name_of,
-    status_of,
-    stored_fields,
-)
+from .._certificate.evidence import Evidence
+from .._certificate.record import CertificateRecord
 from .._certificate.selection import DensityDraw, NoSelection
-from .._certificate.threshold_draw import ThresholdDraw
+from .._certificate.storage import provenance
+from .._certificate.thresholds import ThresholdDraw
 from .._certificate.transfer import Transfer
-from .._metrics import metric_named
-from .._metrics.base import Metric, TwoSided
-from .._metrics.composite import COMBINED, TRIVIAL
-from .._metrics.roc_auc import BY_RANKS
-from .._metrics.targets import target_of
-from .._stats.anytime import ANYTIME
+from .._metrics import BALANCED_ERROR, ERROR_DIFFERENCE, PRECISION, RECALL, metric_named
+from .._metrics.auc import BY_RANKS
+from .._metrics.base import ANYTIME, BINOMIAL, BY_RATIO, CHERNOFF, COMBINED, RATIO, TRIVIAL, Metric
+from .._metrics.differences import N_UNLABELLED, argument_of
+from .._metrics.gaps import Gap
+from .._metrics.means import ClassMean
+from .._metrics.measurements import CLASSES, PRECISIONS
 from .._stats.differences import BUEHLER, CONDITIONAL, SEPARATE
+from .._stats.gaffke import GAFFKE
 from .._stats.size_priors import resolve_size_prior
+from .._stats.tails import FRACTIONAL
+from .._typing import Floats
 from .statements import (
     AT,
-    detail_of,
     figures,
+    is_of_subgroups,
+    loss_name_of,
     too_small,
     weakest_few,
     word_claim,
+    word_groups,
     word_independence,
     word_origin,
 )
-from .text import Grid, Report, Row, capital, confidence, number, one_line, share, shorten
+from .text import Grid, Report, Row, capital, confidence, counted, number, one_line, share, shorten
 
-INVERSIONS = {
-    "binomial": "binomial inversion",
-    "chernoff": "Chernoff",
-    "fractional": "fractional bound",
-    "gaffke": "Gaffke's bound",
+METHOD_NAMES = {
+    BINOMIAL: "binomial inversion",
+    CHERNOFF: "Chernoff",
+    FRACTIONAL: "fractional bound",
+    GAFFKE: "Gaffke's bound",
+    RATIO: "Gaffke's bound on a ratio",
     COMBINED: "combined bounds",
     BY_RANKS: "from the ranks",
-}
-_MODEL_METHODS = {
-    **INVERSIONS,
-    "binomial": "exact binomial",
     BUEHLER: "Buehler's exact bound",
     CONDITIONAL: "conditional binomial, looser than Buehler's",
+    SEPARATE: "two Chernoff bounds",
     TRIVIAL: "not guaranteed",
     **dict.fromkeys(ANYTIME, "anytime bound"),
-    SEPARATE: "two Chernoff bounds",
 }
-_MAX_LINES = 20
+MAX_LINES = 20
 _WIDEST = 40
 
 
-def _noun(c: CertificateRecord) -> str:
+@dataclass
+class _Contents:
+    """What a printout would show of a certificate that is guaranteed."""
+
+    rows: list[Row]  # The first is the leading claim's. Only these are shown if it is void.
+    more_rows: list[Row] = field(default_factory=list)
+    grids: list[Grid] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # They go wherever the figures do.
+    headline: str | None = None  # In place of the bound.
+
+
+def report_of(certificate: CertificateRecord) -> Report:
+    """Write the printout, with as many of the figures as the certificate's status allows."""
+    evidence = certificate._evidence
+    contents = _contents(certificate)
+    remarks = [*contents.remarks, *_explanations(evidence)]
+    subject = f"{capital(_noun(evidence))}  {one_line(evidence.description)}{word_origin(evidence)}"
+    caveats = [f"Caveat: {one_line(caveat)}" for caveat in evidence.caveats]
+    if evidence.selection.status == "void":
+        voided = [(name, observed, "void", "") for name, observed, *_ in contents.rows]
+        return Report("This certificate gives no guarantee.", subject, voided, caveats)
+
+    lead = certificate.claims[0]
+    rows = contents.rows + contents.more_rows
+    about = f"{_noun(evidence)}'s {word_claim(lead, evidence)}"
+    if evidence.unit == "group":
+        about += " on new groups" if evidence.lead.method in BY_RATIO else " on a new group"
+    if evidence.selection.status == "indicative":
+        headline = f"Not guaranteed: no theorem covers these figures for this {about}."
+        rows = [_with_remark(row, "not guaranteed") for row in rows]
+        grids = [[_with_remark(head, "not guaranteed"), *lines] for head, *lines in contents.grids]
+        return Report(headline, subject, rows, caveats, grids, remarks)
+
+    _, _, bound, how = rows[0]
+    rows[0] = _with_remark(rows[0], f"<- report this ({how})")
+    headline = contents.headline or (
+        f"With {confidence(certificate.delta)} confidence, this {about} is {AT[lead.side]} {bound}."
+    )
+    notes = [*_small_print(certificate), *caveats]
+    return Report(headline, subject, rows, notes, contents.grids, remarks)
+
+
+def _contents(certificate: CertificateRecord) -> _Contents:
+    selection = certificate._evidence.selection
+    if isinstance(selection, NoSelection):
+        return _of_model(certificate)
+    if isinstance(selection, ThresholdDraw):
+        return _of_target(certificate, selection)
+    if isinstance(selection, Transfer):
+        return _of_transfer(certificate, selection)
+    return _of_draw(certificate)
+
+
+def _noun(evidence: Evidence) -> str:
     """A loss of the user's own need not be a classifier's."""
-    return "model" if loss_name_of(c) else "classifier"
+    return "model" if loss_name_of(evidence) else "classifier"
+
+
+# Rows and grids.
 
 
 def figure_row(name: str, observed: float, bound: float, remark: str = "", *, percent: bool) -> Row:
     """Format one line of the table, with an upper bound."""
-    return (
-        name,
-        number(observed, percent=percent),
-        number(bound, percent=percent, side="upper"),
-        remark,
-    )
+    shown = number(observed, percent=percent)
+    return name, shown, number(bound, percent=percent, side="upper"), remark
 
 
-def capped(
-    lines: Iterable[tuple[str, ...]], count: int, width: int = 4, most: int = _MAX_LINES
-) -> Grid:
+def capped(lines: Iterable[Row], count: int, width: int = 4, most: int = MAX_LINES) -> Grid:
     """Return the first of many lines, and one that counts the rest."""
     shown = list(islice(lines, most))
-    return shown + [(f"and {count - len(shown):,} more", *[""] * (width - 1))] * (
-        count > len(shown)
-    )
+    if count > len(shown):
+        blanks = [""] * (width - 1)
+        shown.append((f"and {count - len(shown):,} more", *blanks))
+    return shown
 
 
-def _row(claim: Claim, remark: str, name: str | None = None) -> Row:
-    name = name or metric_named(claim.risk).heading or capital(word_claim(claim))
+def _with_remark(row: Row, remark: str) -> Row:
+    return *row[:-1], remark
+
+
+def _row(claim: Claim, evidence: Evidence, remark: str) -> Row:
+    name = capital(word_claim(claim, evidence))
+    if claim.risk == ERROR_DIFFERENCE.name:  # Its wording is too long for a table.
+        name = "Error minus baseline's"
     return name, *figures(claim), remark
+
+
+def _short(name: object) -> str:
+    return shorten(one_line(name), _WIDEST)
 
 
 def _has_own_row(claim: Claim) -> bool:
     """Tell whether a claim is none of those that every classifier gets, nor a subgroup's."""
-    return claim.subgroup is None and claim.family != metric_named(claim.risk).family
+    return not is_of_subgroups(claim) and claim.family not in (CLASSES, PRECISIONS)
 
 
-def _overall_claim(c: CertificateRecord) -> Claim:
-    """Return the first claim that counts every held-out unit, or else the leading one."""
-    overall = (x for x in c.claims if metric_named(x.risk).is_overall and x.on is None)
-    return next(overall, c.claims[0])
+def _class_claims(certificate: CertificateRecord, rate: Metric) -> list[Claim]:
+    """Return a rate's claims that are made for every class."""
+    usual = (claim for claim in certificate.claims if claim.family in (CLASSES, PRECISIONS))
+    return [claim for claim in usual if claim.risk == rate.name]
 
 
-def _class_claims(c: CertificateRecord) -> dict[Metric, list[Claim]]:
-    """Return the claims that are made for every class."""
-    found = defaultdict(list)
-    for claim in c.claims:
-        if (metric := metric_named(claim.risk)).per_class and claim.family == metric.family:
-            found[metric].append(claim)
-    return found
-
-
-def _class_grids(c: CertificateRecord) -> list[Grid]:
+def _class_grids(certificate: CertificateRecord) -> list[Grid]:
     """Lay out each class as a classification report does, with a bound after each figure."""
-    by_metric = sorted(_class_claims(c).items(), key=lambda pair: pair[0].by_true_class)
-    if not by_metric:
+    recalls = _class_claims(certificate, RECALL)
+    if not recalls:
         return []
-    columns = [{claim.on: figures(claim) for claim in claims} for _, claims in by_metric]
-    head = "Class", *chain(*((m.wording, AT[m.side]) for m, _ in by_metric)), f"{c.unit}s", ""
-    every, lines = by_metric[-1][1], []
-    for claim in weakest_few(every, _MAX_LINES):
-        cells = chain(*(column.get(claim.on, ("", "")) for column in columns))
-        lines.append((shorten(one_line(claim.on), _WIDEST), *cells, f"{claim.n_samples:,}", ""))
-    return [[head, *capped(lines, len(every), len(head))]]
+    precisions = {claim.on: figures(claim) for claim in _class_claims(certificate, PRECISION)}
+    head = "Class", "precision", "at least", "recall", "at least", f"{certificate.unit}s", ""
+    lines = []
+    for recall in weakest_few(recalls, MAX_LINES):
+        precision = precisions.get(recall.on, ("", ""))
+        lines.append((_short(recall.on), *precision, *figures(recall), f"{recall.n_samples:,}", ""))
+    return [[head, *capped(lines, len(recalls), len(head))]]
 
 
-def _subgroup_grid(c: CertificateRecord, every: list[Claim], title: str) -> Grid:
+def _subgroup_grid(certificate: CertificateRecord, family: list[Claim], title: str) -> Grid:
     """Lay out one family. Of many subgroups, those that are too small are left out first."""
-    small = [claim for claim in every if too_small(claim, c.log_level, len(every))]
-    large = [claim for claim in every if not too_small(claim, c.log_level, len(every))]
-    shown = [(claim, "") for claim in weakest_few(large, _MAX_LINES)]
-    shown += [(claim, f"too few {c.unit}s to tell") for claim in small[: _MAX_LINES - len(shown)]]
-    lines = [
-        (shorten(one_line(name_subject(x.subgroup)), _WIDEST), *figures(x), f"{x.n_samples:,}", why)
-        for x, why in shown
-    ]
-    first, metric = every[0], metric_named(every[0].risk)
-    name = one_line(metric.wording + f" on {first.on!r}" * metric.per_class)
-    head = title, name, AT[first.side], f"{c.unit}s", "these hold together"
-    grid = [head, *capped(lines, len(every), len(head))]
-    if hidden := len(small) - sum(bool(why) for _, why in shown):
-        grid[-1] = (*grid[-1][:-1], f"{hidden:,} with too few {c.unit}s to tell")
+    too_few = f"too few {certificate.unit}s to tell"
+    small = []
+    large = []
+    for claim in family:
+        if too_small(claim, certificate.log_level, len(family)):
+            small.append(claim)
+        else:
+            large.append(claim)
+    large = weakest_few(large, MAX_LINES)
+    room = MAX_LINES - len(large)
+    lines = [_subgroup_row(claim, "") for claim in large]
+    lines += [_subgroup_row(claim, too_few) for claim in small[:room]]
+
+    first = family[0]
+    name = metric_named(first.risk).wording
+    if first.on is not None:
+        name += f" on {first.on!r}"
+    head = title, one_line(name), AT[first.side], f"{certificate.unit}s", "these hold together"
+    grid = [head, *capped(lines, len(family), len(head))]
+    if len(small) > room:
+        grid[-1] = _with_remark(grid[-1], f"{len(small) - room:,} with {too_few}")
     return grid
 
 
-def _subgroup_grids(c: CertificateRecord, title: str = "Subgroup") -> list[Grid]:
-    families = groupby((x for x in c.claims if x.subgroup is not None), attrgetter("family"))
-    return [_subgroup_grid(c, list(claims), title) for _, claims in families]
+def _subgroup_row(claim: Claim, remark: str) -> Row:
+    return _short(name_subject(claim.subgroup)), *figures(claim), f"{claim.n_samples:,}", remark
+
+
+def _subgroup_grids(certificate: CertificateRecord, title: str = "Subgroup") -> list[Grid]:
+    families = groupby(filter(is_of_subgroups, certificate.claims), attrgetter("family"))
+    return [_subgroup_grid(certificate, list(claims), title) for _, claims in families]
+
+
+def _capped_rows(rows: Sequence[Row]) -> list[Row]:
+    return capped(rows, len(rows), most=2 * MAX_LINES)
+
+
+# A draw from a pool or a density.
+
+
+def _of_draw(certificate: CertificateRecord) -> _Contents:
+    """Lead with the drawn member, beside the average, and show what a reader should not miss."""
+    evidence = certificate._evidence
+    lead = certificate.claims[0]
+    metric = evidence.lead.metric
+    assert certificate.size_prior is not None
+    theorem = resolve_size_prior(certificate.size_prior)._theorem()
+    how = f"{theorem}, {METHOD_NAMES.get(certificate.method, '')}"
+    if metric.is_overall:
+        rows: list[Row] = [(f"This {_noun(evidence)}", *figures(lead), how)]
+    else:
+        rows = [_row(lead, evidence, f"{AT[lead.side]}, {how}")]
+    average = certificate.average_empirical_risk
+    if average is not None and certificate.average_bound is not None and not math.isnan(average):
+        why = "to compare (Corollary 3.2, PAC-Bayes)"
+        rows.append(
+            figure_row(
+                "Average over draws",
+                average,
+                certificate.average_bound,
+                why,
+                percent=metric.is_rate,
+            )
+        )
+    contents = _Contents(rows, grids=_subgroup_grids(certificate))
+    if certificate.member_risks is not None and certificate.member_risks.size > 1:
+        contents.remarks.append(_flattery(evidence, certificate.member_risks))
+    _show_hidden_class(certificate, contents)
+    others = filter(_has_own_row, certificate.claims[1:])
+    contents.more_rows += _capped_rows([_row(claim, evidence, AT[claim.side]) for claim in others])
+    return contents
+
+
+def _flattery(evidence: Evidence, risks: Floats) -> str:
+    text = (
+        f'"Observed" is the figure on the held-out {evidence.unit}s. It flatters a model that was '
+        "drawn for doing well on them"
+    )
+    risks = risks[np.isfinite(risks)]
+    if not (evidence.detail("search") and risks.size):
+        return f"{text}."
+    metric = evidence.lead.metric
+    mean = risks.mean() if metric.side == "upper" else 1 - risks.mean()
+    return f"{text}: the mean of all members was {number(mean, percent=metric.is_rate)}."
 
 
 def _miss_rate(recall: Claim) -> float:
@@ -156,261 +269,284 @@ def _miss_rate(recall: Claim) -> float:
     return round(1 - recall.observed, 15)
 
 
-def _hidden_class(c: CertificateRecord) -> tuple[list[Row], list[str]]:
-    """Show the worst class if the overall figure would mislead a reader about it."""
-    recalls = next((each for m, each in _class_claims(c).items() if m.by_true_class), [])
-    overall = _overall_claim(c).bound
-    if not metric_named(_overall_claim(c).risk).is_rate:
-        misses = sum(_miss_rate(each) * each.n_samples for each in recalls if each.n_samples)
-        overall = misses / max(sum(each.n_samples for each in recalls), 1)
-    hidden = [
-        each
-        for each in recalls
-        if _miss_rate(each) > overall + 0.1 or (each.bound < 0.5 and overall < 0.1)
-    ]
+def _overall_error(certificate: CertificateRecord) -> float:
+    """Return the bound on the error rate or, beside a cost, the error rate that was observed."""
+    for claim in certificate.claims:
+        metric = metric_named(claim.risk)
+        if metric.is_overall and metric.is_rate and claim.subgroup is None:
+            return claim.bound
+    return certificate.class_errors.sum() / max(certificate.class_samples.sum(), 1)
+
+
+def _show_hidden_class(certificate: CertificateRecord, contents: _Contents) -> None:
+    """Add the worst class if the overall figure would mislead a reader about it."""
+    recalls = _class_claims(certificate, RECALL)
+    overall = _overall_error(certificate)
+    hidden = []
+    for recall in recalls:
+        if _miss_rate(recall) > overall + 0.1 or (recall.bound < 0.5 and overall < 0.1):
+            hidden.append(recall)
     if not hidden:
-        return [], []
-    worst = min(hidden, key=lambda each: each.bound)
+        return
+    worst = min(hidden, key=attrgetter("bound"))
     label = one_line(repr(worst.on))
     together = f"one of {len(recalls)} class bounds that hold together"
-    miss = figure_row(
+    row = figure_row(
         f"Class {label} missed", _miss_rate(worst), 1 - worst.bound, together, percent=True
     )
-    balanced = [_row(x, "their mean") for x in c.claims if metric_named(x.risk).source]
-    evidence = f"no held-out {c.unit} has it"
+    contents.more_rows.append(row)
+    for balanced in _class_claims(certificate, BALANCED_ERROR):
+        contents.more_rows.append(_row(balanced, certificate._evidence, "their mean"))
+    _, observed, bound, _ = row
+    seen_so_far = f"no held-out {certificate.unit} has it"
     if worst.n_samples:
-        evidence = f"was {miss[1]} on its {worst.n_samples:,} held-out {c.unit}s"
-    note = (
+        seen_so_far = f"was {observed} on its {worst.n_samples:,} held-out {certificate.unit}s"
+    contents.remarks.append(
         f"The overall figure hides class {label}: the classifier's miss rate on that class may "
-        f"be as high as {miss[2]}, and {evidence}."
+        f"be as high as {bound}, and {seen_so_far}."
     )
-    return [miss, *balanced], [note]
 
 
-class _Contents(NamedTuple):
-    """What a printout would show of a certificate that is guaranteed."""
-
-    rows: list[Row]  # The first is the leading claim's. Only these are shown if it is void.
-    more_rows: list[Row]
-    grids: list[Grid]
-    remarks: list[str]  # On the figures, so they go wherever the figures do.
-    headline: str | None = None  # In place of the bound.
+# A finished model.
 
 
-def _other_rows(c: CertificateRecord, row: Callable[[Claim], Row]) -> list[Row]:
-    others = list(filter(_has_own_row, c.claims[1:]))
-    return capped(map(row, others), len(others), most=2 * _MAX_LINES)
+def _model_row(claim: Claim, evidence: Evidence) -> Row:
+    if claim.risk == BALANCED_ERROR.name:
+        return _row(claim, evidence, "over the classes below, and no others")
+    measurement = evidence.measurement_of(claim)
+    how = METHOD_NAMES.get(measurement.method, "")
+    if measurement.method == BINOMIAL:
+        how = "exact binomial"
+    if claim.side == "lower" or measurement.metric.two_sided:
+        how = f"{AT[claim.side]}, {how}"
+    return _row(claim, evidence, how)
 
 
-def _of_draw(c: CertificateRecord) -> _Contents:
-    """Lead with the drawn member, beside the average, and show what a reader should not miss."""
-    lead, percent = c.claims[0], metric_named(c.claims[0].risk).is_rate
-    how = f"{resolve_size_prior(c.size_prior)._theorem()}, {INVERSIONS.get(c.method, '')}"
-    rows = [_row(lead, how, f"This {_noun(c)}")]
-    if lead is not _overall_claim(c):
-        rows = [_row(lead, f"{AT[lead.side]}, {how}")]
-    if not math.isnan(c.average_empirical_risk):
-        average, how = (c.average_empirical_risk, c.average_bound), "Corollary 3.2, PAC-Bayes"
-        rows.append(
-            figure_row("Average over draws", *average, f"to compare ({how})", percent=percent)
-        )
-    class_rows, remarks = _hidden_class(c)
-    if c.n_members > 1:
-        text = f'"Observed" is the figure on the held-out {c.unit}s. It flatters a model that was '
-        text += "drawn for doing well on them"
-        if detail_of(c, "search") and (risks := c.member_risks[np.isfinite(c.member_risks)]).size:
-            mean = risks.mean() if lead.side == "upper" else 1 - risks.mean()
-            text += f": the mean of all members was {number(mean, percent=percent)}"
-        remarks.insert(0, f"{text}.")
-    others = _other_rows(c, lambda claim: _row(claim, AT[claim.side]))
-    return _Contents(rows, [*class_rows, *others], _subgroup_grids(c), remarks)
-
-
-def _of_model(c: CertificateRecord) -> _Contents:
+def _of_model(certificate: CertificateRecord) -> _Contents:
     """Print like a classification report, with a bound beside each figure."""
-    stored = stored_fields(c)
-    methods = {(each.metric.name, each.family): each.method for each in stored.measurements}
-
-    def row(claim: Claim) -> Row:
-        if metric_named(claim.risk).source:
-            return _row(claim, "over the classes below, and no others")
-        method = _MODEL_METHODS.get(methods.get((claim.risk, claim.family), c.method), "")
-        sided = claim.side == "lower" or isinstance(metric_named(claim.risk), TwoSided)
-        return _row(claim, f"{AT[claim.side]}, {method}" if sided else method)
-
-    others = [x for x in c.claims[1:] if _has_own_row(x) or metric_named(x.risk).source]
-    more = capped(map(row, others), len(others), most=2 * _MAX_LINES)
-    baseline = stored.details.get("baseline")
-    remarks = [] if baseline is None else [f"The baseline is {one_line(baseline)}."]
-    if stored.has_lead and (unlabelled := stored.measurements[0].counts.n_unlabelled):
-        remarks.append(
-            f"The two differ on {one_line(unlabelled)} of the rows with no label. Each of those "
-            "counts against the model, in the observed figure too."
-        )
-    return _Contents([row(c.claims[0])], more, [*_class_grids(c), *_subgroup_grids(c)], remarks)
-
-
-def _of_target(c: CertificateRecord) -> _Contents:
-    """Lead with the target, and show what it cost."""
-
-    def row(claim: Claim) -> Row:
-        name = word_claim(claim) + " on all rows" * metric_named(claim.risk).is_overall
-        rows = f"{claim.n_samples:,} row{'s' * (claim.n_samples != 1)}"
-        return _row(claim, f"{AT[claim.side]}, from {rows}", capital(name))
-
-    lead = c.claims[0]
-    target = target_of(c.claims[0].risk)
-    measurements = stored_fields(c).measurements
-    proof = measurements[0].counts.extra if measurements else {}
-    asked = proof.get("target")
-    facts = detail_of(c, "threshold")
-    title = "Subgroup"
+    evidence = certificate._evidence
+    lead, *others = certificate.claims
+    more_rows = []
+    for claim in others:
+        if _has_own_row(claim) or claim.risk == BALANCED_ERROR.name:
+            more_rows.append(_model_row(claim, evidence))
     remarks = []
-    headline = None
-    if target and isinstance(asked, float):
-        score = one_line(facts.get("score"))
-        if score == "decision_function" and not target.abstains:
-            score = f"minus {score}" if facts.get("negated") else score
-            if "negated" not in facts:  # An earlier release did not store it.
-                score += " or, for classes_[0], on minus that"
-        elif score == "predict_proba" and not target.abstains:
-            score = "the positive class's predict_proba"
+    if "baseline" in evidence.details:
+        remarks.append(f"The baseline is {one_line(evidence.details['baseline'])}.")
+    n_unlabelled = int(argument_of(evidence.lead.counts, N_UNLABELLED).sum())
+    if n_unlabelled:
         remarks.append(
-            f"The threshold, {one_line(facts.get('value'))} on {score}, was set for "
-            f"{target.keyword}={asked!r}."
+            f"The two differ on {n_unlabelled} of the rows with no label. Each of those counts "
+            "against the model, in the observed figure too."
         )
-        if c.n_choices > 1 and not gate.meets(lead, asked):
-            remarks[0] += f" That did not pay for the search, so {share(asked)} is not proved."
-    if target and target.abstains:
-        title = "Subgroup, answered or not"
-        remarks.append("Only rows for which answers(X) is True count toward the first bound.")
-    if target and proof.get("proved") is False:
-        headline = f"The target could not be proved, so this classifier {target.safe_rule}."
-    return _Contents([row(lead)], _other_rows(c, row), _subgroup_grids(c, title), remarks, headline)
+    grids = _class_grids(certificate) + _subgroup_grids(certificate)
+    return _Contents([_model_row(lead, evidence)], _capped_rows(more_rows), grids, remarks)
 
 
-def _of_transfer(c: CertificateRecord) -> _Contents:
-    """Lead with the new model's bound, and show the two parts that it is the sum of."""
-    lead, others = c.claims[0], [x for x in c.claims[1:] if x.family != RECALLS]
-    more = [_row(x, AT[x.side]) for x in others]
-    recalls = [x for x in c.claims if x.family == RECALLS]
-    lines = (
-        (shorten(one_line(x.on), _WIDEST), *figures(x), "")
-        for x in weakest_few(recalls, _MAX_LINES)
+# A target.
+
+
+def _target_row(claim: Claim, evidence: Evidence) -> Row:
+    name = capital(word_claim(claim, evidence))
+    if metric_named(claim.risk).is_overall:
+        name += " on all rows"
+    return name, *figures(claim), f"{AT[claim.side]}, from {counted(claim.n_samples, 'row')}"
+
+
+def _word_score(evidence: Evidence, draw: ThresholdDraw) -> str:
+    """Name the score that the threshold applies to."""
+    facts = evidence.detail("threshold")
+    score = one_line(facts.get("score"))
+    if draw.target.abstains:
+        return score
+    if score == "predict_proba":
+        return "the positive class's predict_proba"
+    if "negated" not in facts:  # The earliest certificates do not say.
+        return f"{score} or, for classes_[0], on minus that"
+    return f"minus {score}" if facts["negated"] else score
+
+
+def _of_target(certificate: CertificateRecord, draw: ThresholdDraw) -> _Contents:
+    """Lead with the target, and show what it cost."""
+    evidence = certificate._evidence
+    lead, *others = certificate.claims
+    target = draw.target
+    asked = draw.proof["target"]
+    threshold = one_line(evidence.detail("threshold").get("value"))
+    remark = (
+        f"The threshold, {threshold} on {_word_score(evidence, draw)}, was set for "
+        f"{target.keyword}={asked!r}."
     )
-    grids = [[("Class", "recall", "at least", "these hold together"), *capped(lines, len(recalls))]]
-    try:
-        evidence = evidence_of(c).checked()
-    except ValueError:  # It is from a later release, or was edited.
-        return _Contents([_row(lead, AT[lead.side])], more, grids[: bool(recalls)], [])
-    transfer, own = cast(Transfer, evidence.selection), evidence.measurements[0]
-    (before,), (change,) = transfer.parts(own)
-    terms = [(own.counts.mean, before), (transfer.observed_changes(own)[0], change)]
-    if lead.side == "lower":
-        terms = [(1 - own.counts.mean, 1 - before), (0 - terms[1][0], -change)]
-    last, first = transfer.steps[-1], "A member's" if transfer.steps[0].drawn else "The source's"
-    names = f"  {first}", "  Change to this model"
-    whys = (
-        f"from {own.counts.size:,} labelled rows",
-        f"from {last.n_rows:,} rows" + " at the last step" * (len(transfer.steps) > 1),
-    )
-    parts = [
-        (name, number(seen, percent=True), number(bound, percent=True, side=lead.side), why)
-        for name, (seen, bound), why in zip(names, terms, whys, strict=True)
+    if draw.n_choices > 1 and not gate.meets(lead, asked):
+        remark += f" That did not pay for the search, so {share(asked)} is not proved."
+    more_rows = [_target_row(claim, evidence) for claim in filter(_has_own_row, others)]
+    contents = _Contents([_target_row(lead, evidence)], _capped_rows(more_rows), remarks=[remark])
+    if target.abstains:
+        contents.grids = _subgroup_grids(certificate, "Subgroup, answered or not")
+        contents.remarks.append(
+            "Only rows for which answers(X) is True count toward the first bound."
+        )
+    else:
+        contents.grids = _subgroup_grids(certificate)
+    if not draw.proof["proved"]:
+        contents.headline = (
+            f"The target could not be proved, so this classifier {target.safe_rule}."
+        )
+    return contents
+
+
+# A transfer or a refit.
+
+
+def _transfer_parts(evidence: Evidence, transfer: Transfer) -> list[Row]:
+    """Show the two terms that the leading bound is the sum of."""
+    lead = evidence.lead
+    side = lead.metric.side
+    (before,), (change,) = transfer.parts(lead)
+    observed_before = lead.counts.mean
+    observed_change = transfer.observed_changes(lead).item()
+    if side == "lower":
+        before = 1 - before
+        change = -change
+        observed_before = 1 - observed_before
+        observed_change = 0 - observed_change
+    compared_on = f"from {transfer.steps[-1].n_rows:,} rows"
+    if len(transfer.steps) > 1:
+        compared_on += " at the last step"
+    return [
+        (
+            "  A member's" if transfer.is_refit else "  The source's",
+            number(observed_before, percent=True),
+            number(before, percent=True, side=side),
+            f"from {lead.counts.size:,} labelled rows",
+        ),
+        (
+            "  Change to this model",
+            number(observed_change, percent=True),
+            number(change, percent=True, side=side),
+            compared_on,
+        ),
     ]
-    other = f"{'that member' if last.drawn else 'its source'}, {one_line(last.source)},"
-    remark = f"It differs from {other} on {last.n_differ:,} of {last.n_rows:,} rows."
-    if last.n_unlabelled:
-        which = (
-            "They have"
-            if last.n_unlabelled == last.n_differ
-            else f"Of those, {last.n_unlabelled:,} have"
-        )
-        remark += f" {which} no label, and so count against it, in the observed figures too."
-    row = _row(lead, f"{AT[lead.side]}, the sum of the two parts")
-    return _Contents([row], [*parts, *more], grids[: bool(recalls)], [remark])
 
 
-def _small_print(c: CertificateRecord) -> list[str]:
-    """State the assumptions, and what has been paid for."""
-    n_rows = detail_of(c, "threshold").get("n_held_out")
-    sample = f"{n_rows if isinstance(n_rows, int) else _overall_claim(c).n_samples:,} i.i.d."
-    assumed = f"They assume {sample} {c.unit}s. {word_independence(c)}"
-    classwise = "The precisions hold together, as do the recalls, and other bounds"
-    own = {
-        DensityDraw.kind: f"Each bound holds separately. {assumed}",
-        Transfer.kind: f"Only the sum is claimed, not its parts. {word_independence(c)}",
-        NoSelection.kind: f"{classwise if c.classes else 'Each bound holds'} separately. {assumed}",
-    }
-    usual = (
-        f"Each bound holds separately. They assume one draw, and {sample} held-out {c.unit}s "
-        "that nothing fitted before this estimator has seen."
+def _word_last_step(transfer: Transfer) -> str:
+    step = transfer.steps[-1]
+    other = "that member" if step.drawn else "its source"
+    text = (
+        f"It differs from {other}, {one_line(step.source)}, on {step.n_differ:,} of "
+        f"{step.n_rows:,} rows."
     )
-    notes = [own.get(stored_fields(c).evidence, usual)]
-    scoring = detail_of(c, "search").get("scoring")
-    scored = [x for x in c.claims if scoring in (repr(x.risk), repr(metric_named(x.risk).scoring))]
-    if isinstance(scoring, str) and c.claims[0] not in scored[:1]:
-        own_claim = f" For that, see claim({scored[0].risk!r})." if len(scored) == 1 else ""
-        notes.append(
-            f"The search was tuned by {one_line(scoring)}. The bound is on the "
-            f"{word_claim(c.claims[0])}, not on that score.{own_claim}"
+    if not step.n_unlabelled:
+        return text
+    which = f"Of those, {step.n_unlabelled:,}"
+    if step.n_unlabelled == step.n_differ:
+        which = "They"
+    return f"{text} {which} have no label, and so count against it, in the observed figures too."
+
+
+def _of_transfer(certificate: CertificateRecord, transfer: Transfer) -> _Contents:
+    """Lead with the new model's bound, and show what it is made of."""
+    evidence = certificate._evidence
+    lead, *others = certificate.claims
+    contents = _Contents([_row(lead, evidence, f"{AT[lead.side]}, the sum of the two parts")])
+    contents.more_rows = _transfer_parts(evidence, transfer)
+    contents.remarks = [_word_last_step(transfer)]
+    recalls = []
+    for claim in others:
+        if claim.family == RECALLS:
+            recalls.append(claim)
+        else:
+            contents.more_rows.append(_row(claim, evidence, AT[claim.side]))
+    if recalls:
+        head = "Class", "recall", "at least", "these hold together"
+        shown = weakest_few(recalls, MAX_LINES)
+        lines = [(_short(claim.on), *figures(claim), "") for claim in shown]
+        contents.grids = [[head, *capped(lines, len(recalls))]]
+    return contents
+
+
+# What follows the tables.
+
+
+def _word_assumptions(evidence: Evidence) -> str:
+    sample = f"{evidence.n_units:,} i.i.d."
+    units = f"{evidence.unit}s"
+    if isinstance(evidence.selection, Transfer):
+        return f"Only the sum is claimed, not its parts. {word_independence(evidence)}"
+    if not isinstance(evidence.selection, NoSelection | DensityDraw):
+        return (
+            f"Each bound holds separately. They assume one draw, and {sample} held-out {units} "
+            "that nothing fitted before this estimator has seen."
         )
-    columns = {x.subgroup[0] for x in c.claims if isinstance(x.subgroup, tuple)}
-    if len(columns) > 1 or (c.unit == "group" and any(x.subgroup is not None for x in c.claims)):
-        notes.append(
+    which = "Each bound holds"
+    if evidence.misses is not None:
+        which = "The precisions hold together, as do the recalls, and other bounds"
+    return f"{which} separately. They assume {sample} {units}. {word_independence(evidence)}"
+
+
+def _word_scoring(certificate: CertificateRecord) -> Iterator[str]:
+    """Point out a search that was tuned by another score than the one that leads."""
+    scoring = certificate._evidence.detail("search").get("scoring")
+    if not isinstance(scoring, str):
+        return
+    scored = []
+    for claim in certificate.claims:
+        if scoring in (repr(claim.risk), repr(metric_named(claim.risk).scorer)):
+            scored.append(claim)
+    lead = certificate.claims[0]
+    if lead in scored:
+        return
+    text = (
+        f"The search was tuned by {one_line(scoring)}. The bound is on the "
+        f"{word_claim(lead, certificate._evidence)}, not on that score."
+    )
+    if len(scored) == 1:
+        text += f" For that, see claim({scored[0].risk!r})."
+    yield text
+
+
+def _small_print(certificate: CertificateRecord) -> Iterator[str]:
+    """State the assumptions, and what has been paid for."""
+    evidence = certificate._evidence
+    yield _word_assumptions(evidence)
+    yield from _word_scoring(certificate)
+    subgroups = [claim.subgroup for claim in filter(is_of_subgroups, certificate.claims)]
+    columns = {subgroup[0] for subgroup in subgroups if isinstance(subgroup, tuple)}
+    if len(columns) > 1 or (subgroups and evidence.unit == "group"):
+        yield (
             "Each subgroup's bound holds on its own. They hold together provided that the rows "
             "show every subgroup that can occur."
         )
-    if c.unit == "group":
-        notes.append("Every group counts once, by the mean over its rows, whatever its size.")
-    if c.n_choices > 1:
-        notes.append(f"The bounds have paid for a search among {c.n_choices:,} candidates.")
-    return notes
+    if evidence.unit == "group":
+        yield word_groups(evidence)
+    if certificate.n_choices > 1:
+        yield f"The bounds have paid for a search among {certificate.n_choices:,} candidates."
 
 
-def _explanations(c: CertificateRecord) -> list[str]:
+def _explanations(evidence: Evidence) -> list[str]:
     """Say what the metrics are about, where their names do not."""
-    metrics = map(metric_named, dict.fromkeys(claim.risk for claim in c.claims))
-    found = list(dict.fromkeys(each.explanation for each in metrics if each.explanation))
-    if c.method in ANYTIME:
-        found.append(
-            f"These are anytime bounds. They hold at every number of {c.unit}s at once, so you may "
-            f"add {c.unit}s and check again."
-            + " The classes' bounds hold together once every class has occurred."
-            * (c.unit == "group" and bool(c.classes))
+    texts = []
+    for measurement in evidence.measurements:
+        metric = measurement.metric
+        if isinstance(metric, Gap):
+            texts.append(
+                "A gap is the highest subgroup's rate minus the lowest's, among those that are "
+                "listed. One with no row that counts may have any rate."
+            )
+        if isinstance(metric, ClassMean):
+            texts.append(
+                f"The {metric.wording} assumes that the certificate knows every class that can "
+                "occur."
+            )
+    if evidence.is_anytime:
+        units = f"{evidence.unit}s"
+        texts.append(
+            f"These are anytime bounds. They hold at every number of {units} at once, so you may "
+            f"add {units} and check again."
         )
-    if (positive := stored_fields(c).details.get(provenance.POSITIVE)) is not None:
-        found.append(f"The positive class is {one_line(repr(positive))}.")
-    return found
-
-
-def report_of(c: CertificateRecord) -> Report:
-    """Write the printout, with as many of the figures as the certificate's status allows."""
-    layouts = {
-        NoSelection.kind: _of_model,
-        ThresholdDraw.kind: _of_target,
-        Transfer.kind: _of_transfer,
-    }
-    contents, lead = layouts.get(stored_fields(c).evidence, _of_draw)(c), c.claims[0]
-    contents.remarks.extend(_explanations(c))
-    subject = f"{capital(_noun(c))}  {one_line(c.description)}{word_origin(c)}"
-    warnings = [f"Caveat: {one_line(caveat)}" for caveat in c.caveats]
-    if status_of(c) == "void":
-        voided = [(name, seen, "void", "") for name, seen, *_ in contents.rows]
-        return Report("This certificate gives no guarantee.", subject, voided, warnings)
-
-    first, *others = *contents.rows, *contents.more_rows
-    about = f"{_noun(c)}'s {word_claim(lead, loss_name_of(c))}" + " on a new group" * (
-        c.unit == "group"
-    )
-    if status_of(c) == "indicative":
-        headline = f"Not guaranteed: no theorem covers these figures for this {about}."
-        rows = [(*row[:3], "not guaranteed") for row in (first, *others)]
-        grids = [[(*head[:-1], "not guaranteed"), *lines] for head, *lines in contents.grids]
-        return Report(headline, subject, rows, warnings, grids, contents.remarks)
-    headline = f"With {confidence(c.delta)} confidence, this {about} is {AT[lead.side]} {first[2]}."
-    rows = [(*first[:3], f"<- report this ({first[3]})"), *others]
-    notes = [*_small_print(c), *warnings]
-    return Report(
-        contents.headline or headline, subject, rows, notes, contents.grids, contents.remarks
-    )
+        if evidence.unit == "group" and evidence.misses is not None:
+            texts[-1] += " The classes' bounds hold together once every class has occurred."
+    if provenance.POSITIVE in evidence.details:
+        positive = evidence.details[provenance.POSITIVE]
+        texts.append(f"The positive class is {one_line(repr(positive))}.")
+    return list(dict.fromkeys(texts))

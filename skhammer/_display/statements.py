@@ -1,33 +1,43 @@
 """What a certificate says in words: its claims, its assumptions, and why it fails a gate."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 
 from .._certificate.claims import Claim, name_subject
-from .._certificate.record import (
-    CertificateRecord,
-    stored_fields,
-)
-from .._certificate.selection import DensityDraw, NoSelection, PoolDraw
-from .._certificate.threshold_draw import ThresholdDraw
+from .._certificate.draw import PoolDraw
+from .._certificate.evidence import Evidence
+from .._certificate.selection import DensityDraw, NoSelection
 from .._certificate.transfer import Transfer
 from .._metrics import metric_named
-from .._typing import Json
-from .text import number, one_line
+from .._metrics.base import BY_RATIO
+from .._metrics.measurements import SUBGROUPS
+from .text import counted, number, one_line
 
 AT = {"upper": "at most", "lower": "at least"}
 
 
-def word_claim(claim: Claim, loss_name: str | None = None) -> str:
+def loss_name_of(evidence: Evidence) -> str | None:
+    """Return the user's own name for the loss, if they gave one."""
+    name = evidence.details.get("loss_name")
+    return name if isinstance(name, str) else None
+
+
+def word_claim(claim: Claim, evidence: Evidence) -> str:
     """Name what a claim bounds, such as "recall on 'cat'"."""
-    metric = metric_named(claim.risk)
-    name = loss_name or metric.wording
-    if claim.on is not None and (claim.subgroup is None or metric.per_class):
+    name = loss_name_of(evidence) or metric_named(claim.risk).wording
+    if claim.on is not None:
         name += f" on {claim.on!r}"
-    if claim.subgroup is not None:
+    if is_of_subgroups(claim):
         name += f" in the subgroup {name_subject(claim.subgroup)}"
+    elif claim.subgroup is not None:
+        name += f" on {claim.subgroup!r}"
     return one_line(name)
+
+
+def is_of_subgroups(claim: Claim) -> bool:
+    """Tell whether a claim is about one of the user's own subgroups."""
+    return claim.family.endswith(SUBGROUPS)
 
 
 def figures(claim: Claim) -> tuple[str, str]:
@@ -42,53 +52,69 @@ def too_small(claim: Claim, log_level: float, n_subgroups: int) -> bool:
     return claim.n_samples * math.log(2) < math.log(n_subgroups) - log_level
 
 
+def _strength(claim: Claim) -> float:
+    return claim.bound if claim.side == "lower" else -claim.bound
+
+
 def weakest_few(claims: Sequence[Claim], count: int) -> list[Claim]:
     """Keep the order, but of many claims only the weakest."""
-    by_strength = sorted(claims, key=lambda c: c.bound if c.side == "lower" else -c.bound)
-    kept = set(map(id, by_strength[:count]))
-    return [claim for claim in claims if id(claim) in kept]
+    kept = set(sorted(claims, key=_strength)[:count])
+    return [claim for claim in claims if claim in kept]
+
+
+def first_of_repeats(claims: Sequence[Claim]) -> list[Claim]:
+    """Of a claim that is made twice, keep the one that ``claim`` finds, which is the tighter."""
+    first: dict[object, Claim] = {}
+    for claim in claims:
+        first.setdefault((claim.risk, claim.on, claim.subgroup, claim.side), claim)
+    return list(first.values())
 
 
 def word_miss(claim: Claim, name: str, limit: float, unit: str) -> str:
     """State the bound beside the limit."""
-    percent = metric_named(claim.risk).is_rate
-    asked = f"{Decimal(repr(limit)).scaleb(2).normalize():f}%" if percent else repr(limit)
-    seen = number(claim.observed, percent=percent)
+    asked = repr(limit)
+    if metric_named(claim.risk).is_rate:
+        asked = f"{Decimal(asked).scaleb(2).normalize():f}%"
+    observed, bound = figures(claim)
     return (
-        f"The {name} is only shown to be {AT[claim.side]} "
-        f"{number(claim.bound, percent=percent, side=claim.side)}, and the limit is {asked}. "
-        f"It was {seen} on {claim.n_samples:,} {unit}{'s' * (claim.n_samples != 1)}."
+        f"The {name} is only shown to be {AT[claim.side]} {bound}, and the limit is {asked}. "
+        f"It was {observed} on {counted(claim.n_samples, unit)}."
     )
 
 
-def detail_of(c: CertificateRecord, name: str) -> Mapping[str, Json]:
-    found = stored_fields(c).details.get(name)
-    return found if isinstance(found, Mapping) else {}
-
-
-def word_origin(c: CertificateRecord) -> str:
+def word_origin(evidence: Evidence) -> str:
     """Complete the model's description with how it was chosen."""
-    kind = stored_fields(c).evidence
-    if kind in (PoolDraw.kind, ThresholdDraw.kind):
-        return f", drawn from {c.n_members:,} with probability {c.posterior[c.member]:.2g}"
-    if kind == Transfer.kind and detail_of(c, "search"):
+    selection = evidence.selection
+    if isinstance(selection, PoolDraw):
+        chance = selection.posterior[selection.member]
+        return f", drawn from {selection.posterior.size:,} with probability {chance:.2g}"
+    if isinstance(selection, Transfer) and selection.steps[-1].drawn:
         return ", refitted on all rows"
-    return ", drawn from a density" if kind == DensityDraw.kind else ""
+    if isinstance(selection, DensityDraw):
+        return ", drawn from a density"
+    return ""
 
 
-def word_independence(c: CertificateRecord) -> str:
+def word_independence(evidence: Evidence) -> str:
     """Say what the rows must have had no part in."""
-    kind = stored_fields(c).evidence
-    if kind == DensityDraw.kind:
-        return f"The prior was fixed without these {c.unit}s, and there was one draw."
-    if kind == Transfer.kind:
+    units = f"{evidence.unit}s"
+    if isinstance(evidence.selection, DensityDraw):
+        return f"The prior was fixed without these {units}, and there was one draw."
+    if isinstance(evidence.selection, Transfer):
         return (
             "The first model's held-out rows, and the rows on which the models were compared, come "
             "from one population. No model has seen the rows that it was compared on."
         )
-    if kind == NoSelection.kind:
+    if isinstance(evidence.selection, NoSelection):
         return (
-            f"The model must not have seen these {c.unit}s: not in training, tuning or "
+            f"The model must not have seen these {units}: not in training, tuning or "
             "preprocessing, nor when it was chosen among others."
         )
-    return f"Nothing that was fitted or chosen beforehand has seen the held-out {c.unit}s."
+    return f"Nothing that was fitted or chosen beforehand has seen the held-out {units}."
+
+
+def word_groups(evidence: Evidence) -> str:
+    """Say how the rows of a group are weighed. A stored certificate may have the other way."""
+    if any(measurement.method in BY_RATIO for measurement in evidence.measurements):
+        return "Every group weighs the same: each of its rows counts as one over its size."
+    return "Every group counts once, by the mean over its rows, whatever its size."

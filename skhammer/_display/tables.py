@@ -10,18 +10,13 @@ import numpy as np
 
 from .. import _validation as validation
 from .._certificate.claims import Claim, GuaranteeStatus, weakest
-from .._certificate.record import (
-    CertificateRecord,
-    loss_name_of,
-    maurer_bound,
-    status_of,
-    stored_fields,
-)
-from .._certificate.selection import NoSelection
+from .._certificate.evidence import Evidence
+from .._certificate.record import CertificateRecord
 from .._metrics import metric_named
-from .._stats.anytime import ANYTIME
+from .._metrics.base import Side
+from .._stats import averages, tails
 from .._typing import Floats
-from .statements import AT, word_claim
+from .statements import AT, loss_name_of, word_claim
 from .text import confidence, escape_latex, escape_markdown, escape_spreadsheet, number
 
 _HEADINGS = {
@@ -47,17 +42,21 @@ class Entry:
     @property
     def status(self) -> GuaranteeStatus:
         """That of its weakest certificate."""
-        return weakest(map(status_of, self.certificates))
+        return weakest(repeat._evidence.selection.status for repeat in self.certificates)
+
+    @property
+    def evidence(self) -> Evidence:
+        """The first repeat's. The others are about the same risk."""
+        return self.certificates[0]._evidence
 
     @property
     def lead(self) -> Claim:
-        """The first repeat's leading claim. The others are about the same risk."""
         return self.certificates[0].claims[0]
 
     @property
     def claim(self) -> str:
         """What the leading claim bounds, in words."""
-        return word_claim(self.lead, loss_name_of(self.certificates[0]))
+        return word_claim(self.lead, self.evidence)
 
     @property
     def is_rate(self) -> bool:
@@ -66,60 +65,105 @@ class Entry:
     @property
     def is_plain(self) -> bool:
         """Whether the leading claim is an overall one that the user gave no name."""
-        return metric_named(self.lead.risk).is_overall and not loss_name_of(self.certificates[0])
+        return metric_named(self.lead.risk).is_overall and not loss_name_of(self.evidence)
 
     def column(self, name: str) -> Floats:
         """Return a figure of each repeat, by its name as a column of a table."""
-        if name not in ("bound", "empirical_risk"):
-            return np.array([_average(each, name) for each in self.certificates])
-        leads = (each.claims[0] for each in self.certificates)
-        return np.array([lead.bound if name == "bound" else lead.observed for lead in leads])
+        return np.array([_figure(repeat, name) for repeat in self.certificates])
 
 
-def _average(c: CertificateRecord, name: str) -> float:
-    """Return a bound on the average over draws, or NaN where there is no such average."""
-    if stored_fields(c).evidence == NoSelection.kind or np.isnan(c.average_empirical_risk):
-        return np.nan
-    return maurer_bound(c) if name == "maurer_bound" else getattr(c, name)
+def _figure(certificate: CertificateRecord, name: str) -> float:
+    """Return one figure, or NaN for a bound on an average over draws that there is not."""
+    if name == "bound":
+        return certificate.bound
+    if name == "empirical_risk":
+        return certificate.claims[0].observed
+    average = certificate.average_empirical_risk
+    if average is None or math.isnan(average):
+        return math.nan
+    if name == "maurer_bound":
+        return _maurer_bound(certificate, average)
+    return getattr(certificate, name)
+
+
+def _maurer_bound(certificate: CertificateRecord, average: float) -> float:
+    """Return Maurer's bound on the risk averaged over draws."""
+    typical = fewest = float(certificate.n_samples)  # As for a draw from a density.
+    if certificate.posterior is not None and certificate.member_samples is not None:
+        drawable = certificate.posterior > 0
+        sizes = certificate.member_samples[drawable]
+        typical = np.exp(np.sum(certificate.posterior[drawable] * np.log(sizes)))
+        fewest = sizes.min()
+    log_delta = certificate._evidence.selection.log_delta
+    log_level = averages.maurer_log_level(np.array(certificate.kl), np.array(typical), log_delta)
+    risk = min(average / certificate.max_loss, 1)
+    return certificate.max_loss * float(tails.chernoff(risk, fewest, log_level))
 
 
 def _cells(entry: Entry, column: str, *, percent: bool, digits: int | None) -> list[str]:
     """Return a column's mean and, over repeats, its spread. Nothing if there is none to show."""
-    is_bound = "bound" in column
+    side: Side | None = None
+    if column == "bound":
+        side = entry.lead.side
+    elif column.endswith("bound"):
+        side = "upper"
     values = entry.test_risks if column == "test_risk" else entry.column(column)
-    if values is None or (is_bound and entry.status == "void"):
+    if values is None or (side and entry.status == "void"):
         return []
     mean = float(np.clip(math.fsum(values) / values.size, values.min(), values.max()))
-    side = entry.lead.side if column == "bound" else "upper" if is_bound else None
-    cells = [number(mean, percent=percent, side=side, digits=digits)]
-    if values.size > 1 and not math.isnan(mean):
-        decimals = len(cells[0].rstrip("%").partition(".")[2])
-        cells.append(number(float(np.std(values, ddof=1)), percent=percent, digits=decimals))
-    return cells
+    shown = number(mean, percent=percent, side=side, digits=digits)
+    if values.size == 1 or math.isnan(mean):
+        return [shown]
+    _, _, decimals = shown.rstrip("%").partition(".")
+    spread = float(np.std(values, ddof=1))
+    return [shown, number(spread, percent=percent, digits=len(decimals))]
 
 
 def _remark(entry: Entry) -> str:
     """Say in a word or two what a reader must know about a row."""
-    remark = "see caveats" if any(each.caveats for each in entry.certificates) else ""
-    if entry.status != "guaranteed":
-        remark = "no guarantee" if entry.status == "void" else "not guaranteed"
-    failed = f"{entry.n_failed} of {entry.n_failed + len(entry.certificates)} repeats failed"
-    return ", ".join(filter(None, [remark, failed * bool(entry.n_failed)]))
+    remarks = []
+    if entry.status == "void":
+        remarks.append("no guarantee")
+    elif entry.status == "indicative":
+        remarks.append("not guaranteed")
+    elif any(repeat.caveats for repeat in entry.certificates):
+        remarks.append("see caveats")
+    if entry.n_failed:
+        n_repeats = entry.n_failed + len(entry.certificates)
+        remarks.append(f"{entry.n_failed} of {n_repeats} repeats failed")
+    return ", ".join(remarks)
 
 
-def _claims(entries: list[Entry]) -> list[str]:
-    """Word every row's claim, unless all are a plain error rate, cost or loss."""
-    if all(entry.is_plain for entry in entries):
-        return []
-    return [f"{entry.claim}, {AT[entry.lead.side]}" for entry in entries]
+def _confidence(entry: Entry) -> str:
+    words = []
+    if entry.status == "guaranteed":
+        words.append(confidence(entry.evidence.selection.delta))
+        if entry.evidence.is_anytime:
+            words[0] += " anytime"
+    if entry.evidence.unit == "group":
+        words.append("per group")
+    if _remark(entry):
+        words.append(_remark(entry))
+    return ", ".join(words)
 
 
-def _columns(columns: Sequence[str] | None, entries: list[Entry]) -> list[str]:
+def _word_claim(entry: Entry) -> str:
+    return f"{entry.claim}, {AT[entry.lead.side]}"
+
+
+def _names_claims(entries: list[Entry]) -> bool:
+    """Tell whether a column must name each row's claim."""
+    return not all(entry.is_plain for entry in entries)
+
+
+def _check_columns(columns: Sequence[str] | None, entries: list[Entry]) -> list[str]:
     """Check the user's choice of figures, or make the usual one."""
     if columns is None:
-        return [*_USUAL, *["test_risk"] * any(each.test_risks is not None for each in entries)]
-    chosen = list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
-    checked = [validation.check_option("Each of columns", each, _HEADINGS) for each in chosen]
+        if any(entry.test_risks is not None for entry in entries):
+            return [*_USUAL, "test_risk"]
+        return list(_USUAL)
+    chosen = [columns] if isinstance(columns, str) or not np.iterable(columns) else columns
+    checked = [validation.check_option("Each of columns", name, _HEADINGS) for name in chosen]
     if not checked or len(set(checked)) < len(checked):
         raise validation.invalid("columns", columns, "at least one name, and none twice")
     return checked
@@ -127,21 +171,27 @@ def _columns(columns: Sequence[str] | None, entries: list[Entry]) -> list[str]:
 
 def _csv(entries: list[Entry], names: list[str], columns: list[str], digits: int | None) -> str:
     """Write plain numbers, with the mean and the spread in columns of their own."""
+    digits = 6 if digits is None else digits + 2
+    has_claims = _names_claims(entries)
+    head = list(map(escape_spreadsheet, names))
+    for column in columns:
+        head += [f"{column}_mean", f"{column}_std"]
+    head += ["loss", "unit", "delta", "n_repeats", "remark"]
+    if has_claims:
+        head.append("claim")
     text = io.StringIO()
     writer = csv.writer(text)
-    figures = [f"{column}_{part}" for column in columns for part in ("mean", "std")]
-    about = ["loss", "unit", "delta", "n_repeats", "remark"]
-    claims = _claims(entries)
-    writer.writerow([*map(escape_spreadsheet, names), *figures, *about, *["claim"] * bool(claims)])
-    for i, entry in enumerate(entries):
-        row = list(map(escape_spreadsheet, entry.names))
+    writer.writerow(head)
+    for entry in entries:
+        row: list[object] = list(map(escape_spreadsheet, entry.names))
         for column in columns:
-            cells = _cells(entry, column, percent=False, digits=6 if digits is None else digits + 2)
-            row += [cell.replace("n/a", "") for cell in [*cells, "", ""][:2]]
-        first = entry.certificates[0]
-        row += map(escape_spreadsheet, (entry.lead.risk, first.unit))
-        claim = map(escape_spreadsheet, claims[i : i + 1])
-        writer.writerow([*row, first.delta, len(entry.certificates), _remark(entry), *claim])
+            mean, spread, *_ = *_cells(entry, column, percent=False, digits=digits), "", ""
+            row += [mean.replace("n/a", ""), spread]
+        row += [entry.lead.risk, entry.evidence.unit, entry.evidence.selection.delta]
+        row += [len(entry.certificates), _remark(entry)]
+        if has_claims:
+            row.append(escape_spreadsheet(_word_claim(entry)))
+        writer.writerow(row)
     return text.getvalue()
 
 
@@ -154,42 +204,48 @@ def _grid(
     plus_minus: str,
 ) -> list[list[str]]:
     """Return the heading and the rows, escaped."""
-    rows = [[*map(escape, names), *(_HEADINGS[column] for column in columns), "Confidence"]]
+    has_claims = _names_claims(entries)
+    # A row may show figures that have no guarantee. It then says so before anything else.
+    has_standing = any(entry.status == "indicative" for entry in entries)
+    head = list(map(escape, names))
+    if has_standing:
+        head.insert(0, "Standing")
+    if has_claims:
+        head.append("Claim")
+    rows = [[*head, *map(_HEADINGS.__getitem__, columns), "Confidence"]]
     for entry in entries:
-        first, row = entry.certificates[0], list(map(escape, entry.names))
+        row = list(map(escape, entry.names))
+        if has_standing:
+            row.insert(0, "guaranteed" if entry.status == "guaranteed" else _remark(entry))
+        if has_claims:
+            row.append(escape(_word_claim(entry)))
         for column in columns:
             cells = _cells(entry, column, percent=entry.is_rate, digits=digits)
-            row.append(plus_minus.join(map(escape, cells)) or ("void" if "bound" in column else ""))
-        level = confidence(first.delta) if entry.status == "guaranteed" else ""
-        level += " anytime" * bool(level and first.method in ANYTIME)
-        unit = "per group" if first.unit == "group" else ""
-        rows.append([*row, escape(", ".join(filter(None, [level, unit, _remark(entry)])))])
-    if claims := _claims(entries):
-        for row, claim in zip(rows, ["Claim", *map(escape, claims)], strict=True):
-            row.insert(len(names), claim)
-    if any(entry.status == "indicative" for entry in entries):
-        # Such a row shows figures, so it says what they are worth before anything else.
-        marks = ("guaranteed" if e.status == "guaranteed" else _remark(e) for e in entries)
-        return [[mark, *row] for mark, row in zip(["Standing", *marks], rows, strict=True)]
+            if not cells and column.endswith("bound"):
+                cells = ["void"]
+            row.append(plus_minus.join(map(escape, cells)))
+        row.append(escape(_confidence(entry)))
+        rows.append(row)
     return rows
 
 
 def _markdown(rows: list[list[str]], n_names: int) -> str:
     """Pad the cells into a table, with names to the left and figures to the right."""
-    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
-    rule = ["-" * w if i < n_names else "-" * (w - 1) + ":" for i, w in enumerate(widths)]
-    lines = []
-    for row in [rows[0], rule, *rows[1:]]:
-        pairs = enumerate(zip(row, widths, strict=True))
-        cells = (cell.ljust(w) if i < n_names else cell.rjust(w) for i, (cell, w) in pairs)
-        lines.append(f"| {' | '.join(cells)} |\n")
-    return "".join(lines)
+    columns = []
+    for i, (head, *cells) in enumerate(zip(*rows, strict=True)):
+        width = max(3, len(head), *map(len, cells))
+        if i < n_names:
+            columns.append([cell.ljust(width) for cell in (head, "-" * width, *cells)])
+        else:
+            columns.append([cell.rjust(width) for cell in (head, ":".rjust(width, "-"), *cells)])
+    return "".join(f"| {' | '.join(line)} |\n" for line in zip(*columns, strict=True))
 
 
 def _latex(rows: list[list[str]], n_names: int) -> str:
     """Join the cells into a tabular."""
     head, *body = (" & ".join(row) + r" \\" for row in rows)
-    begin = rf"\begin{{tabular}}{{{'l' * n_names}{'r' * (len(rows[0]) - n_names)}}}"
+    alignment = "l" * n_names + "r" * (len(rows[0]) - n_names)
+    begin = rf"\begin{{tabular}}{{{alignment}}}"
     return "\n".join([begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
 
 
@@ -207,7 +263,7 @@ def write_table(
     digits: int | None,
 ) -> str:
     """Write a row for each entry, under one heading for each of its names."""
-    columns = _columns(columns, entries)
+    columns = _check_columns(columns, entries)
     if format == "csv":
         return _csv(entries, names, columns, digits)
     escape, plus_minus, lay_out = _MARKUP[format]

@@ -61,6 +61,11 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def counted(count: int, noun: str) -> str:
+    """Word a count, such as "1 row" or "2,000 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[: width - 3]}..."
 
@@ -71,12 +76,18 @@ def number(
     """Format a figure, or a bound on its safe `side`. By default small ones get more decimals."""
     if not math.isfinite(value):
         return "n/a"
-    exact = Decimal(repr(float(value))).scaleb(2 if percent else 0, _EXACT)
+    exact = Decimal(repr(float(value)))
+    n_significant = 3
+    suffix = ""
+    if percent:
+        exact = exact.scaleb(2, _EXACT)
+        n_significant = 2
+        suffix = "%"
     if digits is None:
-        digits = max(2, (1 if percent else 2) - exact.adjusted()) if exact else 2
+        digits = max(2, n_significant - 1 - exact.adjusted()) if exact else 2
     step = Decimal(1).scaleb(-digits, _EXACT)
     rounded = exact.quantize(step, _ROUNDING[side], _EXACT)
-    return f"{rounded:f}{'%' if percent else ''}"
+    return f"{rounded:f}{suffix}"
 
 
 def share(value: float) -> str:
@@ -107,18 +118,18 @@ def _text_grid(grid: Grid) -> str:
     return "\n".join(lines)
 
 
+def _html_row(tag: str, row: Row) -> str:
+    """Write a row with every cell escaped, and its figures to the right."""
+    cells = ""
+    for i, cell in enumerate(row):
+        side = "right" if 0 < i < len(row) - 1 else "left"
+        cells += f'<{tag} style="text-align:{side};padding:0 .6em">{html.escape(cell)}</{tag}>'
+    return f"<tr>{cells}</tr>"
+
+
 def _html_grid(grid: Grid) -> str:
-    """Write a table, with every cell escaped."""
-
-    def cells(tag: str, row: tuple[str, ...]) -> str:
-        sides = "left", *["right"] * (len(row) - 2), "left"
-        return "".join(
-            f'<{tag} style="text-align:{side};padding:0 .6em">{html.escape(cell)}</{tag}>'
-            for side, cell in zip(sides, row, strict=True)
-        )
-
-    body = "".join(f"<tr>{cells('td', row)}</tr>" for row in grid[1:])
-    return f"<table><thead><tr>{cells('th', grid[0])}</tr></thead><tbody>{body}</tbody></table>"
+    body = "".join(_html_row("td", row) for row in grid[1:])
+    return f"<table><thead>{_html_row('th', grid[0])}</thead><tbody>{body}</tbody></table>"
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _validation as validation
 from .._certificate.claims import Caveat, announce
+from .._certificate.draw import DrawRule, PoolDraw, ScoredPool
 from .._certificate.evidence import Evidence
-from .._certificate.io import provenance
-from .._certificate.io.migrations import VersionedPickle
-from .._certificate.pool import ScoredPool
-from .._certificate.selection import DrawRule, PoolDraw
+from .._certificate.storage import provenance
+from .._certificate.storage.migrations import VersionedPickle
 from .._checks.copies import UNCOPIED, Copies, Training, check_copies, check_fitted_rows
 from .._checks.hashes import Keys, sample_keys, state_hash
 from .._checks.recount import PredictionCheck, check_predictions, check_scores
@@ -160,7 +159,7 @@ def _measure(
 ) -> list[Measurement]:
     """Measure the drawn member on its held-out rows, and on those of them that have no copy."""
     lead, *others = data.metrics.measure(checked.counts, predictions, draw.log_level)
-    lead = Measurement.of(lead.metric, lead.on, lead.family, draw.pool.method, draw.counts)
+    lead = Measurement(lead.metric, lead.on, lead.family, draw.pool.method, draw.counts)
     measurements = [lead, *others]
     name_is_taken = data.subgroups is not None and UNCOPIED in data.subgroups.names
     if copies.uncopied and not name_is_taken:
@@ -168,7 +167,7 @@ def _measure(
         overall = measurements[data.metrics.every.index(metric)]
         counts = metric.count(copies.uncopied)
         method = tails.plain(overall.method)
-        measurements.append(Measurement.of(metric, (UNCOPIED,), COPIES, method, counts))
+        measurements.append(Measurement(metric, (UNCOPIED,), COPIES, method, counts))
     return measurements
 
 
@@ -256,7 +255,7 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
             Passed to the members, and to a search's scorer. It never enters the bound.
         groups : array-like of shape (n_samples,), default=None
             The patient, document or other independent unit that each row belongs to. Splits
-            keep groups whole, and the bound is then about the mean loss on a new group.
+            keep groups whole, and the bounds are then about new groups.
         subgroups : array-like of shape (n_samples,) or data frame, default=None
             Parts of the population, such as the sexes, in each of which to bound the error or the
             cost as well, and any `metrics`. Each value of each column is one. They play no part in
@@ -442,7 +441,7 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
         description = candidate.describe() + describe_choices(self.estimator_)
         details = {**details, **provenance.of_predictions(data.metrics, predictions)}
         self.certificate_ = conclude(evidence, description, caveats, details)
-        self.pool_results_ = pool_results(pool, draw.pool, self.certificate_)
+        self.pool_results_ = pool_results(pool, self.certificate_._evidence)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the routing of metadata from ``fit`` to the members' ``fit``, and any scorer."""

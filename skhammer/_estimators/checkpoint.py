@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _validation as validation
-from .._certificate.io import provenance
-from .._certificate.io.schema import read_count, read_number
+from .._certificate.storage import provenance
+from .._certificate.storage.schema import read_count, read_number
 from .._checks.hashes import sample_keys
 from .._data.dataset import Dataset
 from .._evaluation.certificate import Certificate
+from .._metrics.base import RATIO
 from .._typing import Estimator, Params
 
 _KIND = "cross_certify"
@@ -61,13 +62,16 @@ def _is_same_repeat(stored: Repeat, again: Repeat) -> bool:
     for name in _BEFORE_THE_DRAW:
         if old[name] != new[name]:
             return False
-    if not _are_close(old["member_losses"], new["member_losses"]):
+    is_same_member = old["member"] == new["member"]
+    old_digest = stored.certificate._evidence.detail(provenance.KEY).get("digest")
+    new_digest = again.certificate._evidence.detail(provenance.KEY).get("digest")
+    if is_same_member and old_digest not in (None, new_digest):
         return False
-    if old["member"] != new["member"]:
+    if new["method"] == RATIO != old["method"]:  # Its release weighed the groups' rows otherwise.
         return True
-    old_digest = provenance.facts_of(old["details"]).get("digest")
-    new_digest = provenance.facts_of(new["details"]).get("digest")
-    return old_digest in (None, new_digest) and _are_close(stored.test_risk, again.test_risk)
+    if is_same_member and not _are_close(stored.test_risk, again.test_risk):
+        return False
+    return _are_close(old["member_losses"], new["member_losses"])
 
 
 def _are_close(old: object, new: object) -> bool:

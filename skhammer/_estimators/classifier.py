@@ -4,12 +4,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _validation as validation
-from .._certificate.selection import DrawRule
+from .._certificate.draw import DrawRule
 from .._data.splits import Splits, listed_pairs
 from .._fitting.cache import open_models
 from .._fitting.candidates import grid_points
 from .._fitting.pool import Pool, Tuner
 from .._fitting.schedules import product_schedule
+from .._metrics.measurements import check_method
 from .._stats.gaffke import GAFFKE
 from .._stats.size_priors import SizePriorLike
 from .._typing import ClassifiersLike, GridLike, PosteriorLike, RandomStateLike, SplitsLike
@@ -33,8 +34,8 @@ class HammerClassifier(BaseHammer):
         Maps parameter names to the values to try, for each estimator. None tries only their own.
     cv : None, float, int, splitter or iterable of index pairs, default=None
         None is 10 shuffled splits that hold out 35%. A float is one split that holds out that
-        share, and an int is shuffled K-fold. Splits must not depend on the labels. Frozen
-        candidates need none.
+        share, and an int is shuffled K-fold. Only those, and scikit-learn's random splitters that
+        ignore the labels, are guaranteed. Frozen candidates need none.
     delta : float, default=0.05
         The probability that the bound is false.
     method : {"auto", "binomial", "chernoff", "fractional", "gaffke"}, default="auto"
@@ -151,9 +152,9 @@ class HammerClassifier(BaseHammer):
         candidates = list_candidates(call, points, lambda data: Splits(cv, data, call.seed).count)
         weights = validation.check_weights("prior", self.prior, len(candidates), "candidate")
         data = self._check_data(call, candidates)
-        method = data.metrics.lead.choose_method(self.method, data.unit)
+        method = check_method(self.method, data.metrics.lead, data.unit)
         rule.size_prior._check_method(method)
-        data = data.asking([], None, by_gaffke=self.method == GAFFKE)
+        data = data.asking([], None, by_chernoff=self.method != GAFFKE)
 
         splits = None
         if not all(candidate.frozen for candidate in candidates):

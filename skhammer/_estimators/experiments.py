@@ -16,15 +16,14 @@ from sklearn.pipeline import Pipeline
 
 from .. import _validation as validation
 from .._certificate.claims import as_label
-from .._certificate.io import provenance
-from .._certificate.record import stored_fields
-from .._certificate.selection import DrawRule
+from .._certificate.draw import DrawRule
 from .._data.columns import check_index
 from .._data.dataset import Dataset
 from .._data.labels import encode
 from .._data.splits import Splits
 from .._data.subgroups import Subgroups
 from .._evaluation.nesting import find_hammer, get_certificate
+from .._evaluation.verify_counts import metric_to_count
 from .._fitting.candidates import Candidate, expand
 from .._fitting.jobs import (
     Evaluation,
@@ -40,7 +39,6 @@ from .._fitting.pool import Models, Pool, Tuner
 from .._fitting.predictions import predict_rows, threshold_outcomes
 from .._fitting.schedules import product_schedule
 from .._fitting.wrappers import layers
-from .._metrics import metric_named
 from .._metrics.base import Metric
 from .._metrics.counts import Counts
 from .._metrics.targets import Confusion
@@ -48,7 +46,6 @@ from .._stats.seeds import Stream, as_seed, integer_seeds
 from .._typing import (
     Classifier,
     Columns,
-    Label,
     Params,
     RandomStateLike,
     Rows,
@@ -140,10 +137,11 @@ def cross_certify(
     -------
     results : dict of columns
         One row per repeat, ready for a DataFrame: ``bound``, ``average_bound``,
-        ``sharp_average_bound``, ``empirical_risk``, ``n_samples``, ``test_risk`` (on the test rows,
-        the loss that ``bound`` is about, or NaN if a threshold let none through), ``guaranteed``,
-        ``fit_time`` and ``certificate``. A repeat that fails has NaN figures, no samples and the
-        certificate None, and a ``FitFailedWarning`` gives its error. If all fail, it is raised.
+        ``sharp_average_bound``, ``empirical_risk``, ``n_samples``, ``test_risk``, ``guaranteed``,
+        ``fit_time`` and ``certificate``. ``bound`` is the printed figure. The two risks are losses,
+        so beside a bound on an F1 or a recall they are 1 minus that metric. ``test_risk`` is NaN
+        if a threshold let no test row through. A repeat that fails has NaN figures, no samples and
+        the certificate None, and a ``FitFailedWarning`` gives its error. If all fail, it is raised.
 
     Examples
     --------
@@ -310,25 +308,16 @@ def _evaluate_as_certified(
 
 def _leading_metric(hammer: BaseHammer, data: Dataset) -> Metric:
     """Return the metric of a fitted hammer's first claim, for the classes and subgroups here."""
-    claim = hammer.certificate_.claims[0]
-    settings = {"cost_matrix": getattr(hammer, "cost_matrix", None)}
-    metric = metric_named(claim.risk).with_settings(settings, data.classes)
+    evidence = hammer.certificate_._evidence
     if isinstance(hammer, TargetClassifier):
-        return metric
-    if metric.per_class:
-        label = cast(Label | None, claim.on)
-    else:
-        details = stored_fields(hammer.certificate_).details
-        label = cast(Label | None, details.get(provenance.POSITIVE))
-    position = None
-    if label is not None:
-        position = list(map(as_label, data.classes.tolist())).index(label)
+        return evidence.lead.metric
+    subgroups = None
     for name, value in data.params[0].items():
         if name.split("__")[-1] == "subgroups":
             subgroups = Subgroups.check(cast(SubgroupsLike, value), data.n_rows)
-            if subgroups is not None:
-                return metric.given(position, subgroups.columns)
-    return metric.given(position, ())
+    classes = list(map(as_label, data.classes.tolist()))
+    costs = getattr(hammer, "cost_matrix", None)
+    return metric_to_count(evidence, evidence.lead, classes, subgroups, costs)
 
 
 def _gather(
@@ -373,7 +362,8 @@ def _as_columns(repeats: list[Repeat | None]) -> Columns:
         rows = repeats if name in Repeat._fields else certificates
         values = []
         for row in rows:
-            values.append(if_failed if row is None else getattr(row, name))
+            value = getattr(row, name, None)  # A refit has no average over draws.
+            values.append(if_failed if value is None else value)
         columns[name] = np.array(values)
     columns["certificate"] = certificates
     return columns
@@ -408,7 +398,7 @@ class Holdout(BaseHammer):
         candidates = expand(call.estimators, [{}])
         data = self._check_data(call, candidates)
         requested = check_metrics(self.metrics, data, candidates)
-        data = data.asking(requested, self.pos_label, by_gaffke=True)
+        data = data.asking(requested, self.pos_label)
         splits = Splits(share, data, call.seed)
         schedule = product_schedule(candidates, np.ones(1), splits, call.seed)
         pool = Pool(candidates, schedule, Tuner(raises=True), Models())

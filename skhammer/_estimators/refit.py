@@ -12,8 +12,8 @@ from sklearn.utils import indexable
 
 from .. import _validation as validation
 from .._certificate.claims import Caveat
-from .._certificate.io import provenance
-from .._certificate.selection import DrawRule
+from .._certificate.draw import DrawRule
+from .._certificate.storage import provenance
 from .._certificate.transfer import refit_parts
 from .._checks.hashes import sample_keys
 from .._checks.recount import check_batches

@@ -36,6 +36,7 @@ from .._fitting.tuning import (
 from .._fitting.wrappers import final_step
 from .._metrics.base import Level, Metric
 from .._metrics.measurements import metric_of_scoring
+from .._metrics.rates import ALL, Rate
 from .._stats import tails
 from .._stats.seeds import Stream, integer_seeds
 from .._typing import (
@@ -132,7 +133,7 @@ class BaseSearch(BaseHammer):
             scored = metric_of_scoring(self.scoring, data.classes, data.unit)
             if scored is not None:
                 last.append(scored)
-        data = data.asking(requested, self.pos_label, by_gaffke=True, last=tuple(last))
+        data = data.asking(requested, self.pos_label, last=tuple(last))
         method = data.metrics.method(data.metrics.lead)
         if method == "binomial":
             method = tails.FRACTIONAL
@@ -150,7 +151,7 @@ class BaseSearch(BaseHammer):
         self.certificate_ = refit.certify(self, data, self.certificate_, member, details)
         self._model_state = state_hash(refit.model)
 
-        bound = self.certificate_.claims[0].bound
+        bound = self.certificate_.bound
         results = self.pool_results_
         bounds = np.where(results["drawn"] | (bound == 1), bound, np.minimum(bounds, 1))
         results["bound_if_drawn"] = np.where(results["posterior"] > 0, bounds, np.nan)
@@ -180,9 +181,10 @@ def _rank_key(lead: Metric, method: str, delta: float, evaluation: Evaluation) -
     counts = evaluation.counts[0]
     if not counts.size:
         return 1.0
-    if lead.counts_some_rows:  # Members count different numbers of rows, so compare their bounds.
+    if isinstance(lead, Rate) and lead.among != ALL:
+        # Members count different numbers of rows, so compare their bounds.
         level = Level(math.log(delta * TOP_FRACTION), method, times=1)
-        return lead.bound(counts, level).upper.item()
+        return lead.upper(counts, level).item()
     if method == tails.FRACTIONAL:  # It gains where errors tie. Holdouts hardly differ in size.
         return counts.total
     return counts.mean
@@ -231,7 +233,7 @@ class BlockSearch(BaseSearch):
             Passed to the members and to the scorer. It never enters the bound.
         groups : array-like of shape (n_samples,), default=None
             The patient, document or other independent unit that each row belongs to. Splits keep
-            groups whole, and the bound is then about the mean loss on a new group.
+            groups whole, and the bounds are then about new groups.
         subgroups : array-like of shape (n_samples,) or data frame, default=None
             Parts of the population, such as the sexes, in each of which to bound the error or the
             cost as well, and any `metrics`. Each value of each column is one. They play no part in
@@ -355,7 +357,7 @@ class HammerGridSearchCV(BlockSearch):
         "recall", "roc_auc" or "selection_rate", or with `subgroups` one of "error_gap",
         "false_positive_rate_gap", "recall_gap" and "selection_rate_gap".
         The first takes the place of the error rate: the search tunes and draws by it, and it leads
-        the printout. Where it is bounded from below, ``certificate_.bound`` is 1 minus its bound.
+        the printout.
     pos_label : label, default=None
         The positive class, for those of `metrics` that have one. With two classes the default is
         ``classes_[1]``; with more, it must be given.
@@ -498,7 +500,7 @@ class HammerRandomizedSearchCV(BlockSearch):
         "recall", "roc_auc" or "selection_rate", or with `subgroups` one of "error_gap",
         "false_positive_rate_gap", "recall_gap" and "selection_rate_gap".
         The first takes the place of the error rate: the search tunes and draws by it, and it leads
-        the printout. Where it is bounded from below, ``certificate_.bound`` is 1 minus its bound.
+        the printout.
     pos_label : label, default=None
         The positive class, for those of `metrics` that have one. With two classes the default is
         ``classes_[1]``; with more, it must be given.

@@ -10,8 +10,8 @@ from sklearn.utils import Tags
 
 from .. import _validation as validation
 from .._certificate.claims import Caveat
-from .._certificate.pool import ScoredPool
-from .._certificate.threshold_draw import ThresholdDraw, planned_log_level
+from .._certificate.draw import ScoredPool
+from .._certificate.thresholds import ThresholdDraw, planned_log_level
 from .._checks.recount import check_answers
 from .._data.dataset import Dataset
 from .._data.splits import Blocks, BlocksLike, Design
@@ -21,9 +21,9 @@ from .._fitting.pool import Pool, TopModels
 from .._fitting.predictions import SCORE_METHODS, Response
 from .._fitting.schedules import Schedule, block_schedule, product_schedule
 from .._fitting.thresholds import Thresholded, ThresholdSelector, ThresholdTuner
-from .._metrics.base import Metric
+from .._metrics.base import TRIVIAL, Metric
 from .._metrics.counts import Counts, Predictions
-from .._metrics.measurements import Measurement, MetricSet, positive_position
+from .._metrics.measurements import Measurement, MetricSet, count_if_possible, positive_position
 from .._metrics.targets import FIXED_SEQUENCE, ORDER_STATISTIC, TARGETS, Confusion, Target
 from .._stats.thresholds import ThresholdSequence, fewest_rows
 from .._typing import Bools, Classifier, Columns, Json, Labels, RandomStateLike, Table
@@ -94,7 +94,7 @@ class TargetClassifier(BaseHammer):
             member=drawn.member,
             delta=delta,
             target=target,
-            own=target.measure(cut.confusion, label, {"target": value, **cut.proof}),
+            promised=target.measure(cut.confusion, label, {"target": value, **cut.proof}),
         )
         self._certify_threshold(pool, data, draw, cut, response.positive)
         self.pool_results_ |= _threshold_columns(members, target.price)
@@ -122,21 +122,13 @@ class TargetClassifier(BaseHammer):
             )
 
     def _with_metrics(self, data: Dataset, candidates: list[Candidate], target: Target) -> Dataset:
-        """Add the user's metrics, or refuse one that has no theorem under a chosen threshold."""
+        """Add the user's metrics, none of which leads."""
         requested = check_metrics(self.metrics, data, candidates)
         if target.abstains:
             return data.asking(requested, self.pos_label, leads=False)
-        label = None  # The target uses pos_label, so no metric has to.
-        for metric in requested:
-            if not (metric.needs_scores or metric.threshold_method):
-                raise ValueError(
-                    f"No theorem here bounds {metric.name!r} under a threshold that was chosen on "
-                    "the same rows. Leave it out, or pass the fitted model and fresh rows to "
-                    "certify_model."
-                )
-            if metric.takes_class:
-                label = self.pos_label
-        return data.asking(requested, label, leads=False)
+        if not any(metric.takes_class for metric in requested):  # The target alone uses pos_label.
+            return data.asking(requested, None, leads=False)
+        return data.asking(requested, self.pos_label, leads=False)
 
     def _schedule(self, data: Dataset, seed: int, *, tunes: bool) -> Schedule:
         automatic = (6, 3) if data.n_rows < _MANY_ROWS else (5, 2)
@@ -149,7 +141,7 @@ class TargetClassifier(BaseHammer):
         """Certify the member. Its threshold has seen the uncopied rows, so they get no claim."""
         checked = self._adopt(pool, data, draw)
         data, predictions, doubts = self._add_scores(data, checked.predictions)
-        measurements = list(draw.own)
+        measurements = list(draw.promised)
         if draw.target.abstains:  # `predict` has no threshold, so it gets the usual claims.
             measurements += data.metrics.measure(checked.counts, predictions, draw.log_level)
         else:
@@ -486,14 +478,14 @@ def _beside_threshold(
     metrics: MetricSet, draw: ThresholdDraw, predictions: Predictions | None
 ) -> Iterator[Measurement]:
     """Measure the user's metrics, other than those that the target claims by itself."""
-    claimed = {measurement.metric.name for measurement in draw.own}
+    claimed = {measurement.metric.name for measurement in draw.promised}
     for metric in metrics.requested:
         if metric.name in claimed:
             continue
         method = draw.target.method_beside(metric)
-        if method is None:
-            method = metrics.method(metric)
-        yield metrics.measurement(metric, metrics.count_drawn(metric, predictions), method)
+        if method is None or metric in metrics.unproved:
+            method = TRIVIAL
+        yield metrics.measurement(metric, count_if_possible(metric, predictions), method)
 
 
 def _details(cut: Thresholded, positive: int | None) -> dict[str, Json]:

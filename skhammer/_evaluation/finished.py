@@ -12,8 +12,8 @@ from sklearn.utils import indexable
 from .. import _validation as validation
 from .._certificate.claims import Caveat
 from .._certificate.evidence import Evidence
-from .._certificate.io import provenance
 from .._certificate.selection import NoSelection
+from .._certificate.storage import provenance
 from .._checks.copies import check_copies, check_fitted_rows
 from .._checks.labels import misspelt_baseline, only_differing_rows, unknown_labels
 from .._checks.recount import check_batches, check_scores, only_about
@@ -34,12 +34,10 @@ from .._data.scores import check_direction, read_score_column
 from .._data.subgroups import Subgroups
 from .._fitting.predictions import RESPONSES, Response, call_in_batches, check_has_scores
 from .._fitting.wrappers import describe, unwrap_frozen
+from .._metrics import ERROR_DIFFERENCE, ROC_AUC
 from .._metrics.base import SCORES, Input, Metric
-from .._metrics.cost import cost_or_error
 from .._metrics.counts import UNLABELLED, Predictions
-from .._metrics.error_difference import ErrorDifference
-from .._metrics.measurements import MetricSet, requested_metrics
-from .._metrics.roc_auc import RocAuc
+from .._metrics.measurements import MetricSet, cost_or_error, requested_metrics
 from .._typing import Codes, Floats, Json, Predictor, Rows, SubgroupsLike, Table
 from .certificate import Certificate, conclude
 from .verify import check_model
@@ -87,7 +85,7 @@ def _requested(request: _Request, truth: LabelColumn, lacking: Mapping[Input, st
     if truth.is_complete:
         return requested
     if request.baseline is not None:
-        return list(dict.fromkeys([ErrorDifference(), *requested]))
+        return list(dict.fromkeys([ERROR_DIFFERENCE, *requested]))
     if not requested:
         raise ValueError("With no labels, pass a baseline or ask for metrics='selection_rate'.")
     return requested
@@ -100,7 +98,6 @@ def _metric_set(request: _Request, requested: list[Metric], coded: CodedLabels) 
         tuple(coded.labels[: coded.n_classes]),
         request.unit,
         has_usual=UNLABELLED not in coded.truth and UNLABELLED not in coded.predicted,
-        by_gaffke=True,
         anytime=request.anytime,
     )
     subgroups = request.subgroups.columns if request.subgroups else ()
@@ -114,10 +111,10 @@ def _add_difference(
     doubts = [*doubts, *misspelt_baseline(coded, baseline)]
     if doubts and "baseline" not in metrics.lead.needs:
         differences = [metric for metric in metrics.requested if "baseline" in metric.needs]
-        metrics = replace(metrics, unproved=(*metrics.unproved, ErrorDifference(), *differences))
+        metrics = replace(metrics, unproved=(*metrics.unproved, ERROR_DIFFERENCE, *differences))
         doubts = [only_about(doubt, "the difference") for doubt in doubts]
     caveats = [*unknown_labels(coded, baseline), *only_differing_rows(coded, baseline), *doubts]
-    return replace(metrics, last=(ErrorDifference(),)), caveats
+    return replace(metrics, last=(ERROR_DIFFERENCE,)), caveats
 
 
 def _certify(
@@ -140,7 +137,7 @@ def _certify(
 
     selection = NoSelection(delta=request.delta)
     counts = metrics.count([predictions])
-    measurements = list(metrics.measure(counts, predictions, selection.log_level))
+    measurements = metrics.measure(counts, predictions, selection.log_level)
     subgroups = request.subgroups
     if subgroups is not None:
         measurements += metrics.measure_subgroups(subgroups.names, subgroups.columns, predictions)
@@ -204,16 +201,15 @@ def certify_predictions(
         "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "precision",
         "recall", "roc_auc" or "selection_rate"; with `subgroups`, "error_gap",
         "false_positive_rate_gap", "recall_gap" or "selection_rate_gap"; and with a `baseline`,
-        "error_difference" or "recall_difference". The first leads the printout. Where it is bounded
-        from below, ``certificate.bound`` is 1 minus its bound.
+        "error_difference" or "recall_difference". The first leads the printout.
     pos_label : label, default=None
         The positive class, for those of `metrics` that have one. With two classes the default is
         the second in sorted order; with more, it must be given.
     labels : array-like of shape (n_classes,), default=None
         Every class, if some may not occur in these rows.
     groups : array-like of shape (n_samples,), default=None
-        The patient, document or other independent unit that each row belongs to. Each group counts
-        once, by the mean over its rows, and the bounds are about a new group.
+        The patient, document or other independent unit that each row belongs to. Each row then
+        weighs one over its group's size, and the bounds are about new groups.
     subgroups : array-like of shape (n_samples,), data frame or dict of columns, default=None
         Each value of each column is a subgroup, and a missing value is one too. One metric's bounds
         hold in all of them together. Ask for one by ``claim("error", subgroup=value)``, or for a
@@ -228,7 +224,7 @@ def certify_predictions(
     anytime : bool, default=False
         True gives wider bounds, which hold at every number of rows at once. Add rows in a random
         order, pass all so far, and check as often as you like. `metrics` may then have only
-        "error", "recall", "precision", "false_positive_rate", "f1" and the differences.
+        rates, such as "error", "recall" or "f1", and the differences.
     delta : float, default=0.05
         The probability that a bound, or any of a family of them, is false.
     metadata : dict, default=None
@@ -279,11 +275,11 @@ def certify_predictions(
     if y_pred is None:
         lacking["predicted"] = "predicted labels. Pass y_pred=..., such as y_score >= 0.5"
         if metrics is None or not np.size(metrics):
-            request = replace(request, metrics=RocAuc.name)
+            request = replace(request, metrics=ROC_AUC.name)
     requested = _requested(request, columns.truth, lacking)
     has_auc = coded.n_classes == 2 and groups is None and columns.truth.is_complete and not anytime
     if y_score is not None and request.metrics is None and has_auc:
-        requested = [cost_or_error(request.cost_matrix, coded.classes), RocAuc()]
+        requested = [cost_or_error(request.cost_matrix, coded.classes), ROC_AUC]
     claimed = _metric_set(request, requested, coded)
 
     predictions = coded.predictions(groups=request.groups)
@@ -343,14 +339,13 @@ def certify_model(
         "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "precision",
         "recall", "roc_auc" or "selection_rate"; with `subgroups`, "error_gap",
         "false_positive_rate_gap", "recall_gap" or "selection_rate_gap"; and with a `baseline`,
-        "error_difference" or "recall_difference". The first leads the printout. Where it is bounded
-        from below, ``certificate.bound`` is 1 minus its bound.
+        "error_difference" or "recall_difference". The first leads the printout.
     pos_label : label, default=None
         The positive class, for those of `metrics` that have one. With two classes the default is
         the second in sorted order; with more, it must be given.
     groups : array-like of shape (n_samples,), default=None
-        The patient, document or other independent unit that each row belongs to. Each group counts
-        once, by the mean over its rows, and the bounds are about a new group.
+        The patient, document or other independent unit that each row belongs to. Each row then
+        weighs one over its group's size, and the bounds are about new groups.
     subgroups : array-like of shape (n_samples,), data frame or dict of columns, default=None
         Each value of each column is a subgroup, and a missing value is one too. One metric's bounds
         hold in all of them together. Ask for one by ``claim("error", subgroup=value)``, or for a
@@ -365,7 +360,7 @@ def certify_model(
     anytime : bool, default=False
         True gives wider bounds, which hold at every number of rows at once. Add rows in a random
         order, pass all so far, and check as often as you like. `metrics` may then have only
-        "error", "recall", "precision", "false_positive_rate", "f1" and the differences.
+        rates, such as "error", "recall" or "f1", and the differences.
     delta : float, default=0.05
         The probability that a bound, or any of a family of them, is false.
     metadata : dict, default=None

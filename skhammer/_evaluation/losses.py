@@ -9,19 +9,20 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from .. import _validation as validation
+from .._certificate.draw import DrawRule, ScoredPool
 from .._certificate.evidence import Evidence
-from .._certificate.pool import ScoredPool
-from .._certificate.selection import DensityDraw, DrawRule
+from .._certificate.selection import DensityDraw
+from .._metrics import ERROR
 from .._metrics.counts import Counts
-from .._metrics.error import ErrorRate
-from .._metrics.loss import Loss
-from .._metrics.measurements import LEAD, Measurement
+from .._metrics.losses import Loss
+from .._metrics.measurements import LEAD, Measurement, check_method
 from .._stats import tails
 from .._stats.gaffke import GAFFKE
 from .._stats.seeds import as_seed
 from .._stats.size_priors import PowerPrior, SizePrior, SizePriorLike, resolve_size_prior
 from .._typing import Floats, Ints, Numbers, PosteriorLike, RandomStateLike
-from .certificate import Certificate, SetCertificate, bound_set, check_members, conclude
+from .certificate import Certificate, conclude
+from .sets import SetCertificate, bound_set, check_members
 
 _TILE_CELLS = 2**20
 
@@ -134,8 +135,8 @@ def _score_matrix(
     matrix = _as_matrix("losses", losses)
     names = getattr(losses, "columns", None)
     zero_one = matrix.dtype == bool  # The type decides, never the values seen.
-    metric = ErrorRate() if zero_one else Loss(max_loss)
-    method = metric.choose_method(method, "row")
+    metric = ERROR if zero_one else Loss(max_loss=max_loss)
+    method = check_method(method, metric, "row")
     size_prior._check_method(method)
     if zero_one and max_loss != 1:
         raise validation.invalid("max_loss", max_loss, "left at 1 for boolean losses")
@@ -407,7 +408,7 @@ def certify_draw(
     if kl is not None:
         mean = _one("average_risk", average_risk, 0, 1, "a mean loss between 0 and 1")
         divergence = max(_one("kl", kl, -1e-12, math.inf, "at least 0"), 0.0)
-    metric = ErrorRate() if total.is_integer() else Loss()
+    metric = ERROR if total.is_integer() else Loss()
     lead = Measurement(metric, (None,), LEAD, method, Counts.of(total, int(size)))
     draw = DensityDraw(
         size_prior=PowerPrior(k),

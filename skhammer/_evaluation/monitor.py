@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .. import _validation as validation
 from .._certificate.claims import as_label
-from .._certificate.io.migrations import VersionedPickle
+from .._certificate.storage.migrations import VersionedPickle
 from .._data.columns import check_batch, read_batch, read_labels
 from .._data.labels import LabelColumn
 from .._data.tables import length
@@ -18,12 +18,22 @@ from .._display.statements import AT
 from .._display.text import one_line, share
 from .._metrics import METRICS, metric_named
 from .._metrics.counts import Predictions
-from .._stats.anytime import ANYTIME_BINOMIAL, N_RISES, run_alarm
+from .._metrics.rates import Rate
+from .._stats.anytime import N_RISES, run_alarm
 from .._typing import Bools, Floats, Label
 
 # Rows are worked through in whole blocks, so that batches cannot change even the last bit.
 _BLOCK = 512
 _LARGEST = 690.0  # The log of the most evidence that is shown, which is about 1e300.
+
+
+def _rates() -> dict[str, Rate]:
+    """Return the rates that predictions show, and for which a limit can mean only one thing."""
+    rates = {}
+    for name, metric in METRICS.items():
+        if isinstance(metric, Rate) and metric.needs and not metric.two_sided:
+            rates[name] = metric
+    return rates
 
 
 class RiskMonitor(VersionedPickle):
@@ -71,11 +81,7 @@ class RiskMonitor(VersionedPickle):
     """
 
     def __init__(self, risk: str, limit: float, *, on: object = None, delta: float = 0.05) -> None:
-        rates = []
-        for name in METRICS:
-            if metric_named(name).anytime_method("row") == ANYTIME_BINOMIAL:
-                rates.append(name)
-        self._risk = validation.check_option("risk", risk, rates)
+        self._risk = validation.check_option("risk", risk, _rates())
         self._limit = validation.check_share("limit", limit)
         self._delta = validation.check_delta(delta)
         if on is not None and not metric_named(risk).takes_class:
@@ -166,9 +172,10 @@ class RiskMonitor(VersionedPickle):
         if length(y_true) == length(y_pred) == 0:
             return self
         batch = self._read(y_true, y_pred)
-        metric = metric_named(self._risk).given(0, ())
-        counted, new_losses = metric.losses(batch)
-        limit = min(metric.loss_limit(self._limit) * (1 + 1e-12), 1 - 2**-53)
+        rate = _rates()[self._risk].bind(0, ())
+        counted, lost = rate.rows(batch)
+        new_losses = lost[counted]
+        limit = min(rate.lost_share(self._limit) * (1 + 1e-12), 1 - 2**-53)
 
         n_waiting = self._n_counted % _BLOCK
         waiting = np.unpackbits(np.frombuffer(self._block, np.uint8), count=n_waiting).view(bool)
@@ -176,7 +183,7 @@ class RiskMonitor(VersionedPickle):
         log_wealth, evidence, first_alarm = self._weigh(losses, limit)
         alarm_at = self.alarm_at_
         if alarm_at is None and first_alarm is not None:
-            alarm_at = self.n_samples_ + int(counted.rows[first_alarm - n_waiting]) + 1
+            alarm_at = self.n_samples_ + int(batch.rows[counted][first_alarm - n_waiting]) + 1
         left_over = losses[losses.size - losses.size % _BLOCK :]
         has_class = 0 in batch.truth or 0 in batch.predicted
 

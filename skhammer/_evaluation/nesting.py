@@ -8,14 +8,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._certificate.claims import announce
-from .._certificate.record import reissue
 from .._checks.hashes import is_current
 from .._checks.steps import check_same_steps, check_steps
 from .._checks.surroundings import check_outer_splits
 from .._fitting.candidates import Candidate
 from .._fitting.wrappers import Hammer, Search, is_search, layers
 from .._typing import Estimator
-from .certificate import Certificate
+from .certificate import Certificate, reissue
 
 
 def _cannot_count(search: Search, reason: str, remedy: str) -> ValueError:
@@ -145,11 +144,13 @@ def get_certificate(fitted: Estimator) -> Certificate:
     announce(caveats)
     if n_choices == 1 and not caveats:
         return certificate
-    return Certificate(**reissue(certificate, n_choices, caveats))
+    return reissue(certificate, n_choices, caveats)
 
 
 def neg_bound_scorer(estimator: Estimator, X: object, y: object) -> float:
-    """Score a fitted estimator by minus its bound, for ``scoring=``. X and y are not used.
+    """Score a fitted estimator by minus the bound on its loss, for ``scoring=``.
+
+    For a bound from below, as on an F1, that is the bound minus 1. X and y are not used.
 
     The best of several such scores is not a valid bound. Report ``get_certificate(search)``,
     which pays for the choice.
@@ -165,4 +166,5 @@ def neg_bound_scorer(estimator: Estimator, X: object, y: object) -> float:
     -------
     score : float
     """
-    return -get_certificate(estimator).bound
+    evidence = get_certificate(estimator)._evidence
+    return -evidence.upper(evidence.lead).item()

@@ -9,16 +9,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 
 from .. import _validation as validation
-from .._certificate.io.migrations import VersionedPickle
-from .._certificate.record import (
-    CertificateRecord,
-    is_target,
-    loss_name_of,
-    status_of,
-    stored_fields,
-)
-from .._certificate.selection import DensityDraw, NoSelection, PoolDraw
-from .._certificate.transfer import Transfer
+from .._certificate.draw import PoolDraw
+from .._certificate.record import CertificateRecord
+from .._certificate.storage.migrations import VersionedPickle
+from .._certificate.thresholds import ThresholdDraw
 from .._display.plots import (
     claims_to_draw,
     draw_claims,
@@ -27,8 +21,9 @@ from .._display.plots import (
     draw_temperature,
     draw_trade_off,
 )
+from .._display.statements import loss_name_of
 from .._display.tables import Entry, write_table
-from .._metrics import metric_named
+from .._metrics.base import BY_RATIO
 from .._typing import Columns, Estimator, Shaped
 from .certificate import Certificate
 from .nesting import get_certificate
@@ -54,29 +49,41 @@ def _is_repeats(value: object) -> bool:
     return "certificate" in keys and "test_risk" in keys
 
 
+def _is_certified(value: object) -> bool:
+    return isinstance(value, Certificate) or hasattr(value, "fit")
+
+
+def _kind_of(certificate: CertificateRecord) -> tuple[object, ...]:
+    """Return what the repeats of one entry must share."""
+    lead = certificate.claims[0]
+    loss_name = loss_name_of(certificate._evidence)
+    is_ratio = certificate.method in BY_RATIO  # A stored one may weigh groups' rows otherwise.
+    return lead.risk, lead.on, certificate.unit, certificate.delta, loss_name, is_ratio
+
+
 def _entry(key: object, runs: Results) -> Entry:
     """Read one named value, in any of its forms."""
     value: Any = runs
-    names = tuple(map(str, key if isinstance(key, tuple) else (key,)))
+    names = tuple(map(str, key)) if isinstance(key, tuple) else (str(key),)
     where = f"The entry {key!r}" if names else "results"
     test_risks = None
     n_failed = 0
     if _is_repeats(value):
-        done = np.array([not validation.is_missing(each) for each in value["certificate"]], bool)
-        test_risks, n_failed = np.asarray(value["test_risk"], dtype=float)[done], int(np.sum(~done))
-        value = list(compress(value["certificate"], done))
+        failed = np.fromiter(map(validation.is_missing, value["certificate"]), bool)
+        test_risks = np.asarray(value["test_risk"], dtype=float)[~failed]
+        n_failed = int(failed.sum())
+        value = list(compress(value["certificate"], ~failed))
     items = list(value) if isinstance(value, list | tuple) else [value]
-    if not items or not all(isinstance(x, Certificate) or hasattr(x, "fit") for x in items):
+    if not items or not all(map(_is_certified, items)):
         wanted = "the result of cross_certify, a Certificate, a fitted estimator, or a list of them"
         raise ValueError(f"{where} must be {wanted}; got a {type(value).__name__}.")
-    certificates: list[CertificateRecord] = [_as_certificate(item) for item in items]
+    certificates: list[CertificateRecord] = list(map(_as_certificate, items))
     if test_risks is not None and certificates[0].claims[0].side == "lower":
         test_risks = 1 - test_risks
-    kinds = {
-        (c.claims[0].risk, c.claims[0].on, c.unit, c.delta, loss_name_of(c)) for c in certificates
-    }
-    if len(kinds) > 1:
-        raise ValueError(f"{where} mixes losses, units or deltas. Give each its own entry.")
+    if len(set(map(_kind_of, certificates))) > 1:
+        raise ValueError(
+            f"{where} mixes losses, methods for groups, units or deltas. Give each its own entry."
+        )
     return Entry(names, certificates, test_risks, n_failed)
 
 
@@ -144,8 +151,10 @@ def certificate_table(
         raise validation.invalid("digits", digits, "at most 20")
     entries = _read_entries(results)
     n_names = len(entries[0].names)
-    if names is None:
-        names = ["Name"] if n_names == 1 else [f"Name {i + 1}" for i in range(n_names)]
+    if names is None and n_names == 1:
+        names = ["Name"]
+    elif names is None:
+        names = [f"Name {i + 1}" for i in range(n_names)]
     headings = [names] if isinstance(names, str) else list(map(str, names))
     if len(headings) != n_names:
         raise validation.invalid("names", names, f"one heading for each of {n_names} name columns")
@@ -203,20 +212,19 @@ class CertificateDisplay(VersionedPickle):
         the drawn member's held-out trade-off curve, with the threshold and the bounds. For
         a finished model, a refit or a transfer, it is that of :meth:`plot_claims`.
         """
-        if self.results is None:
-            certificate = self._with_figures()
-            if stored_fields(certificate).evidence in (
-                NoSelection.kind,
-                DensityDraw.kind,
-                Transfer.kind,
-            ):
-                return self.plot_claims(ax)
-            draw = draw_trade_off if is_target(certificate) else draw_pool
-            draw(certificate, self._axes(ax))
-        elif self.certificate is None:
+        if self.results is not None:
+            if self.certificate is not None:
+                raise ValueError("A display shows a certificate or results. Pass only one of them.")
             draw_repeats(_read_entries(self.results), self._axes(ax))
+            return self
+        certificate = self._with_figures()
+        selection = certificate._evidence.selection
+        if isinstance(selection, ThresholdDraw):
+            draw_trade_off(certificate, selection, self._axes(ax))
+        elif isinstance(selection, PoolDraw):
+            draw_pool(certificate, selection, self._axes(ax))
         else:
-            raise ValueError("A display shows a certificate or results. Pass only one of them.")
+            self.plot_claims(ax)
         return self
 
     def plot_claims(self, ax: Axes | None = None) -> Self:
@@ -225,19 +233,21 @@ class CertificateDisplay(VersionedPickle):
         Of more than 12 classes or subgroups, those with the weakest bounds are drawn.
         """
         certificate = self._with_figures()
-        draw_claims(certificate, self._axes(ax, 1.5 + 0.3 * len(claims_to_draw(certificate))))
+        height = 1.5 + 0.3 * len(claims_to_draw(certificate))
+        draw_claims(certificate, self._axes(ax, (8, height)))
         return self
 
     def plot_temperature(self, ax: Axes | None = None) -> Self:
         """Draw the expected pointwise bound and the averaged bound of each Gibbs posterior."""
         certificate = self._with_figures()
-        if (kind := stored_fields(certificate).evidence) != PoolDraw.kind:
-            raise ValueError(f"The certificate of a {kind} has no temperature. Use plot().")
-        if not metric_named(certificate.claims[0].risk).is_overall:
+        draw = certificate._evidence.selection
+        if not isinstance(draw, PoolDraw) or isinstance(draw, ThresholdDraw):
+            raise ValueError(f"The certificate of a {draw.kind} has no temperature. Use plot().")
+        if not draw.pool.metric.is_overall:
             raise ValueError(
                 "Only a draw by an error rate or a cost has a temperature. Use plot()."
             )
-        draw_temperature(certificate, self._axes(ax))
+        draw_temperature(certificate, draw, self._axes(ax))
         return self
 
     def _with_figures(self) -> Certificate:
@@ -245,18 +255,18 @@ class CertificateDisplay(VersionedPickle):
         if self.certificate is None:
             raise ValueError("This picture needs a certificate. Use from_estimator(fitted).")
         certificate = _as_certificate(self.certificate)
-        if status_of(certificate) == "void":
+        if certificate._evidence.selection.status == "void":
             raise ValueError(f"A void certificate has no bounds to draw. {certificate.caveats[0]}")
         return certificate
 
-    def _axes(self, ax: Axes | None, height: float | None = None) -> Axes:
+    def _axes(self, ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
         """Return the given axes or new ones, and remember them."""
         if ax is None:
             try:
                 import matplotlib.pyplot as plt
             except ImportError as error:
                 raise ImportError("Plots need Matplotlib: pip install matplotlib") from error
-            size = None if height is None else (8, height)
-            ax = plt.subplots(layout="constrained", figsize=size)[1]
-        self.ax_, self.figure_ = ax, ax.figure
+            _, ax = plt.subplots(layout="constrained", figsize=size)
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return ax

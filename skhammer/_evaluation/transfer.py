@@ -12,17 +12,10 @@ from sklearn.utils import indexable
 from .. import _validation as validation
 from .._certificate.claims import Caveat
 from .._certificate.evidence import Evidence
-from .._certificate.io import provenance
-from .._certificate.record import (
-    evidence_to_carry,
-    first_certificate,
-    is_target,
-    status_of,
-    stored_fields,
-    verify_known,
-)
 from .._certificate.selection import NoSelection
-from .._certificate.transfer import MAX_STEPS, SOURCE, STEPS, Step, Transfer
+from .._certificate.storage import provenance
+from .._certificate.thresholds import ThresholdDraw
+from .._certificate.transfer import MAX_STEPS, SOURCE, STEPS, Step, Transfer, with_error
 from .._checks.copies import as_fitted, keys_of_fit
 from .._checks.transfers import (
     check_error_count,
@@ -47,7 +40,9 @@ def starting_from(certificate: Certificate) -> Transfer:
             "No theorem here carries a bound on groups to another model. Pass the new model and "
             "labelled groups to certify_model."
         )
-    selection = verify_known(certificate).selection
+    if certificate._file is not None:
+        certificate.verify()
+    selection = certificate._evidence.selection
     if isinstance(selection, Transfer):
         remedy = "Start again from an earlier model's certificate."
         validation.check_limit("transfers in a row", len(selection.steps) + 1, MAX_STEPS, remedy)
@@ -55,7 +50,7 @@ def starting_from(certificate: Certificate) -> Transfer:
     return Transfer(
         delta=certificate.delta,
         n_choices=certificate.n_choices,
-        source=evidence_to_carry(certificate),
+        source=with_error(certificate._evidence),
         steps=(),
     )
 
@@ -70,11 +65,14 @@ def carry(
 ) -> Certificate:
     """Take one more step. The source's caveats have been announced already."""
     transfer = replace(transfer, steps=(*transfer.steps, step))
-    status = status_of(certificate)
+    status = certificate._evidence.selection.status
     inherited = [Caveat(text, status) for text in certificate.caveats]
     if status != "guaranteed" and not inherited:
         inherited = [Caveat("The source's certificate is not guaranteed.", status)]
-    first = json.loads(first_certificate(certificate).to_json())
+    if isinstance(certificate._evidence.selection, Transfer):
+        first = certificate._evidence.details[SOURCE]
+    else:
+        first = json.loads(certificate.to_json())
     details = {**details, SOURCE: first, STEPS: list(map(asdict, transfer.steps))}
     evidence = Evidence(transfer, transfer.measurements)
     return conclude(evidence, description, [*inherited, *caveats], details)
@@ -91,7 +89,7 @@ def _certificate_of(source: Predictor, certificate: object) -> Certificate:
     if not isinstance(certificate, Certificate):
         wanted = "the source's Certificate, as from certify_model, unless the source is a hammer"
         raise validation.invalid("certificate", certificate, wanted)
-    if is_target(certificate) and not _is_hammer(source):
+    if isinstance(certificate._evidence.selection, ThresholdDraw) and not _is_hammer(source):
         raise ValueError(
             "This certificate is about a threshold, which only the hammer estimator applies. "
             "Pass that as the source, not its estimator_."
@@ -104,9 +102,8 @@ def _check_subject(
 ) -> Iterator[Caveat]:
     """Notice that the certificate which was given seems to be another model's."""
     name = describe(unwrap_frozen(source))
-    stored = stored_fields(certificate)
-    was_drawn = steps[-1].drawn if steps else stored.evidence != NoSelection.kind
-    of_a_fit = was_drawn or "search" in stored.details
+    evidence = certificate._evidence
+    of_a_fit = steps[-1].drawn if steps else not isinstance(evidence.selection, NoSelection)
     if of_a_fit and _is_hammer(source):
         if certificate != get_certificate(source):  # type: ignore[arg-type]
             raise ValueError(
@@ -114,7 +111,7 @@ def _check_subject(
             )
         return
     if of_a_fit:  # It describes a candidate, which lacks the fitted model's seeds.
-        names_model = "digest" in provenance.facts_of(stored.details)
+        names_model = "digest" in evidence.detail(provenance.KEY)
         fits = not names_model or name.partition("(")[0] in certificate.description
     else:
         fits = certificate.description == name or certificate.description.startswith(GIVEN_BY)

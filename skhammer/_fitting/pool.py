@@ -12,9 +12,9 @@ from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
 from .. import _validation as validation
-from .._certificate.pool import ScoredPool
-from .._certificate.record import CertificateRecord, bounds_if_drawn
-from .._certificate.selection import DrawRule
+from .._certificate.claims import on_side
+from .._certificate.draw import DrawRule, PoolDraw
+from .._certificate.evidence import Evidence
 from .._data.dataset import Dataset
 from .._stats.posteriors import share_among_lowest
 from .._stats.size_priors import FractionPrior
@@ -355,8 +355,13 @@ def _candidate_columns(candidates: list[Candidate]) -> Columns:
     return columns
 
 
-def pool_results(pool: Pool, scored: ScoredPool, certificate: CertificateRecord) -> Columns:
+def pool_results(pool: Pool, evidence: Evidence) -> Columns:
     """Return ``pool_results_``, with a row per member."""
+    draw = evidence.selection
+    assert isinstance(draw, PoolDraw)
+    scored = draw.pool
+    uppers = draw.uppers_if_drawn()
+    uppers[draw.member] = evidence.upper(evidence.lead).item()  # Else its last digit may differ.
     score_times = np.zeros(len(pool.outcomes))
     errors = [""] * len(pool.outcomes)
     for member, outcome in enumerate(pool.outcomes):
@@ -368,12 +373,12 @@ def pool_results(pool: Pool, scored: ScoredPool, certificate: CertificateRecord)
         "candidate": pool.candidate_of,
         "split": pool.split_of,
         **_candidate_columns([pool.candidates[index] for index in pool.candidate_of]),
-        "n_samples": certificate.member_samples.copy(),
-        "empirical_risk": certificate.member_risks.copy(),
-        "prior": certificate.prior.copy(),
-        "posterior": certificate.posterior.copy(),
-        "bound_if_drawn": bounds_if_drawn(certificate, scored),
-        "drawn": np.arange(certificate.n_members) == certificate.member,
+        "n_samples": scored.counts.sizes.copy(),
+        "empirical_risk": scored.metric.observed_loss(scored.counts),
+        "prior": scored.prior.copy(),
+        "posterior": draw.posterior.copy(),
+        "bound_if_drawn": on_side(uppers, scored.metric.side),
+        "drawn": np.arange(scored.prior.size) == draw.member,
         "fit_time": np.array([outcome.fit_time for outcome in pool.outcomes]),
         "score_time": score_times,
         "error": errors,

@@ -77,7 +77,7 @@ def metric_scorer(metric: Metric, classes: Labels) -> Scorer | None:
     """Return scikit-learn's scorer of a metric, such as ``f1_score`` on its one class, if any."""
     function = getattr(sklearn.metrics, f"{metric.name}_score", None)
     if metric.per_class and function is not None:
-        label = classes.tolist()[metric.position]
+        label = classes.tolist()[metric.positive]
         return make_scorer(
             function, labels=[label], average="macro", pos_label=None, zero_division=0
         )
@@ -88,9 +88,9 @@ def metric_scorer(metric: Metric, classes: Labels) -> Scorer | None:
             response_method="predict_proba",
             greater_is_better=False,
         )
-    if metric.scoring is None:
+    if metric.scorer is None:
         return None
-    return get_scorer(metric.scoring)
+    return get_scorer(metric.scorer)
 
 
 def name_scoring(scoring: ScoringLike) -> str | None:

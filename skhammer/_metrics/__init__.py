@@ -1,40 +1,72 @@
-"""What a certificate can claim. A new metric is a new file here, and its line in `_FILES`."""
+"""What a certificate can claim. A new rate is one line in `_ALL`."""
 
-from importlib import import_module
+from .. import _validation as validation
+from .auc import RocAuc
+from .base import Metric
+from .differences import Difference
+from .gaps import Gap
+from .losses import Brier, Cost, Loss
+from .means import BalancedError, ClassMean, combine_f1s, combine_recalls
+from .rates import ALL, FLAGGED, POSITIVE, RIGHT, AbstentionRate, Rate
 
-from .base import Metric, UnknownMetric
+ERROR = Rate("error", "error rate", among=ALL, hit=~RIGHT, side="upper")
+RECALL = Rate("recall", among=POSITIVE, hit=FLAGGED, side="lower")
+PRECISION = Rate("precision", among=FLAGGED, hit=POSITIVE, side="lower")
+FALSE_POSITIVE_RATE = Rate(
+    "false_positive_rate", "false-positive rate", among=~POSITIVE, hit=FLAGGED, side="upper"
+)
+F1 = Rate("f1", "F1", among=POSITIVE | FLAGGED, hit=RIGHT, hit_weight=2, side="lower", scorer="f1")
+SELECTION_RATE = Rate("selection_rate", among=ALL, hit=FLAGGED, side="upper", two_sided=True)
 
-# Those that have a family are claimed in this order.
-_FILES = [
-    "error",
-    "cost",
-    "loss",
-    "recall",
-    "balanced_error",
-    "precision",
-    "false_positive_rate",
-    "abstention",
-    "error_difference",
-    "recall_difference",
-    "f1",
-    "f1_macro",
-    "accuracy",
-    "balanced_accuracy",
-    "roc_auc",
-    "brier",
-    "selection_rate",
-    "gaps",
+ANSWERED_ERROR = AbstentionRate(
+    "answered_error", "error rate on answered rows", among=FLAGGED, hit=~POSITIVE, side="upper"
+)
+COVERAGE = AbstentionRate(
+    "coverage", "share of rows answered", among=ALL, hit=FLAGGED, side="lower"
+)
+
+BALANCED_ERROR = BalancedError("balanced_error")
+ERROR_DIFFERENCE = Difference("error_difference", "error rate minus the baseline's", rate=ERROR)
+ROC_AUC = RocAuc("roc_auc", "ROC AUC", side="lower", scorer="roc_auc")
+
+# Stored files hold these names, so a name is for good.
+_ALL = [
+    ERROR,
+    Rate("accuracy", among=ALL, hit=RIGHT, side="lower", scorer="accuracy"),
+    RECALL,
+    PRECISION,
+    FALSE_POSITIVE_RATE,
+    F1,
+    SELECTION_RATE,
+    ANSWERED_ERROR,
+    COVERAGE,
+    BALANCED_ERROR,
+    ClassMean(
+        "balanced_accuracy",
+        rate=RECALL,
+        combine=combine_recalls,
+        side="lower",
+        scorer="balanced_accuracy",
+    ),
+    ClassMean(
+        "f1_macro", "macro F1", rate=F1, combine=combine_f1s, side="lower", scorer="f1_macro"
+    ),
+    Gap("error_gap", rate=ERROR),
+    Gap("recall_gap", rate=RECALL),
+    Gap("false_positive_rate_gap", "false-positive rate gap", rate=FALSE_POSITIVE_RATE),
+    Gap("selection_rate_gap", rate=SELECTION_RATE),
+    ERROR_DIFFERENCE,
+    Difference("recall_difference", "recall minus the baseline's", rate=RECALL, side="lower"),
+    ROC_AUC,
+    Brier("brier", "Brier score", scorer="neg_brier_score"),
+    Cost(),
+    Loss(),
 ]
-
-METRICS: dict[str, type[Metric]] = {
-    kind.name: kind
-    for module in (import_module(f"{__name__}.{name}") for name in _FILES)
-    for kind in vars(module).values()
-    if isinstance(kind, type) and issubclass(kind, Metric) and kind.__module__ == module.__name__
-    if hasattr(kind, "name")
-}
+METRICS: dict[str, Metric] = {metric.name: metric for metric in _ALL}
 
 
-def metric_named(name: str, max_loss: float = 1.0) -> Metric:
-    """Return the metric behind a stored name. One from a later release can only be worded."""
-    return METRICS[name](max_loss) if name in METRICS else UnknownMetric(max_loss, stored_name=name)
+def metric_named(name: str) -> Metric:
+    """Return the metric behind a stored name."""
+    if name not in METRICS:
+        raise validation.cannot_check(f"the metric {validation.brief(name)}")
+    return METRICS[name]

@@ -1,10 +1,10 @@
-"""What every metric does: count predictions, bound the counts at a level, and word its claim."""
+"""What every metric does, and the one place where counts of a loss become a bound."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import lru_cache
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -12,23 +12,29 @@ from .. import _validation as validation
 from .._stats import anytime, gaffke, tails, thresholds
 from .._stats.anytime import ANYTIME_BETTING, ANYTIME_BINOMIAL
 from .._stats.gaffke import GAFFKE
-from .._typing import Bools, Floats, Ints, Json, Labels
-from .counts import WIDEST_CELL, Counts, Predictions, SubgroupColumns
+from .._typing import Bools, Floats
+from .counts import HITS, Counts, Predictions, SubgroupColumns
 
 Side: TypeAlias = Literal["upper", "lower"]
 # "truth" is a label for every row, and "scores" and "probabilities" are fields of `Predictions`.
 Input: TypeAlias = Literal["truth", "predicted", "scores", "probabilities", "baseline", "subgroups"]
 SCORES: frozenset[Input] = frozenset({"scores", "probabilities"})
 
-# The methods for the mean of a loss that is 0 or 1. A group's mean of it lies in between.
-BY_ROWS_OR_GROUPS = {"row": ("binomial", "chernoff"), "group": ("chernoff", GAFFKE)}
-
-BY_HISTOGRAM = GAFFKE, ANYTIME_BETTING  # The methods that need more than a total.
-
+# Methods, beside those that `_stats` names. docs/theory.md proves each.
+BINOMIAL = "binomial"
+CHERNOFF = "chernoff"
+RATIO = "ratio"  # Gaffke's, for groups that differ in mass.
+ANYTIME_RATIO = "anytime_ratio"
+COMBINED = "combined"  # Independent binomial counts, which share the level at less than its split.
+TRIVIAL = "trivial"  # A check has taken the guarantee from this metric alone.
 # Binomial inversion at every threshold at once, for one that was chosen on the rows that count.
 UNIFORM = "uniform"  # The losses all lie on one side of it.
 ANY_THRESHOLD = "any_threshold"  # They lie on both.
 ALL_THRESHOLDS = "all_thresholds"  # It also decides which rows count.
+
+ANYTIME = ANYTIME_BINOMIAL, ANYTIME_BETTING, ANYTIME_RATIO
+BY_HISTOGRAM = GAFFKE, RATIO, ANYTIME_BETTING, ANYTIME_RATIO
+BY_RATIO = RATIO, ANYTIME_RATIO
 UNDER_A_THRESHOLD = UNIFORM, ANY_THRESHOLD, ALL_THRESHOLDS
 
 
@@ -36,11 +42,29 @@ class CannotCount(Exception):
     """Names a metric, and the input that it lacks."""
 
 
+@dataclass(frozen=True)
+class Sampling:
+    """All that the choice of a method may depend on. The losses are never part of it."""
+
+    unit: str = "row"
+    anytime: bool = False  # The bound must hold at every number of units at once.
+    has_threshold: bool = False  # These rows also set the threshold that `predict` uses.
+    all_rows_count: bool = True  # Else groups differ in mass.
+    n_units: int = validation.MAX_ROWS
+    log_level: float = 0.0
+
+    def method_for_mean(self) -> str:
+        """Return the method for a loss anywhere in a range, which no threshold affects."""
+        if self.unit == "group" and not self.all_rows_count:
+            return ANYTIME_RATIO if self.anytime else RATIO
+        return ANYTIME_BETTING if self.anytime else GAFFKE
+
+
 @dataclass(frozen=True, slots=True)
 class Level:
     """The chance that a bound may be false, and the method that turns it into one."""
 
-    log: float | Floats
+    log: float | Floats  # For all entries, or for each.
     method: str
     weight: float | Floats = 1.0  # That of the fractional bound.
     times: float | None = None  # To plan: estimate the bound on so many times the rows.
@@ -50,105 +74,101 @@ class Level:
         """Return the level of each of so many bounds that must hold together."""
         return replace(self, log=self.log - math.log(n_shares))
 
-    def each(self, n_entries: int) -> list[Self]:
-        """Return the level of each entry, for a bound that is not fractional."""
-        logs = np.broadcast_to(self.log, n_entries).tolist()
-        return [replace(self, log=log, weight=1.0) for log in logs]
+    def take(self, entries: Bools) -> Self:
+        """Return the level of some entries, with a number for each."""
+        log = np.broadcast_to(self.log, entries.shape)[entries]
+        weight = np.broadcast_to(self.weight, entries.shape)[entries]
+        return replace(self, log=log, weight=weight)
 
-
-@dataclass(frozen=True, slots=True)
-class BoundResult:
-    """For each entry of some counts: the observed figure, a bound, and the units behind them."""
-
-    observed: Floats
-    upper: Floats  # On the loss. For a metric whose side is "lower", that is 1 minus the metric.
-    sizes: Ints
-
-
-def histogram_upper(histogram: Counts, level: Level, max_loss: float = 1.0) -> float:
-    """Bound a loss by one of BY_HISTOGRAM, as a share of the largest."""
-    repeats = histogram.sizes.astype(np.float64) * (level.times or 1)
-    if level.method == ANYTIME_BETTING:
-        return anytime.betting(histogram.totals / max_loss, repeats, float(level.log))
-    return _gaffke((histogram.totals / max_loss).tobytes(), repeats.tobytes(), float(level.log))
-
-
-@lru_cache(maxsize=1024)  # Many small classes or subgroups have few distinct histograms.
-def _gaffke(values: bytes, repeats: bytes, log_level: float) -> float:
-    return gaffke.upper(np.frombuffer(values), np.frombuffer(repeats), log_level)
-
-
-def check_histogram(histogram: Counts, total: float, size: int, max_loss: float = 1.0) -> None:
-    """Raise unless it holds `size` losses that come to `total` before they were rounded up."""
-    values, repeats = histogram.totals / max_loss, histogram.sizes
-    excess = float(values @ repeats) - total / max_loss
-    if not (
-        np.all(np.diff(values) > 0)
-        and np.all((values >= 0) & (values <= 1 + 1e-12) & (repeats <= size))
-        and repeats.sum() == size
-        and -1e-9 * size <= excess <= WIDEST_CELL * size
-    ):
-        raise ValueError(f"A histogram is not that of a total of {total:g} over {size} samples.")
+    @property
+    def scale(self) -> float:
+        return 1.0 if self.times is None else self.times
 
 
 @dataclass(frozen=True)
 class Metric:
     """A figure that a certificate can claim.
 
-    A subclass names itself, and writes `losses` or `count`. If the figure is not the mean of the
-    losses that it counts, it writes `bound` too. All else follows from the class attributes.
+    Whatever its side, it counts and bounds a *loss*: the figure itself if that is claimed from
+    above, and 1 minus the figure if from below. A new kind of metric writes `count` and `method`.
+    Unless its loss is a mean over the units, it writes `_upper` too.
     """
 
-    name: ClassVar[str]  # For ``Claim.risk`` and for stored files, so it is for good.
-    wording: ClassVar[str]  # Completes "this classifier's ...".
-    heading: ClassVar[str | None] = None  # For a printed table, if the wording is too long.
-    side: ClassVar[Side] = "upper"
-    is_rate: ClassVar[bool] = True  # It is at most 1, and is shown as a percentage.
-    lowest: ClassVar[float] = 0.0
-    tolerance: ClassVar[float] = 1e-300  # How far from 0 a recomputed bound may stray by rounding.
-
-    needs: ClassVar[frozenset[Input]] = frozenset({"truth", "predicted"})
-    scoring: ClassVar[str | None] = None  # The name of scikit-learn's scorer of it.
-    explanation: ClassVar[str | None] = None  # A sentence for the printout.
-    adds_up: ClassVar[bool] = True  # The counts of separate rows can be added.
-
-    per_class: ClassVar[bool] = False  # Its counts have an entry for each class.
-    has_positive: ClassVar[bool] = False  # It has one entry, which depends on the positive class.
-    by_true_class: ClassVar[bool] = False  # Those entries are the classes' own rows and misses.
-    by_predicted_class: ClassVar[bool] = False  # They are the rows predicted as each class.
-    counts_hits: ClassVar[bool] = False  # A size less its total is the class's true positives.
-    is_overall: ClassVar[bool] = False  # It is the mean of one loss over every unit.
-
-    # The valid methods for each unit, the default first. A unit with no theorem is left out.
-    methods: ClassVar[Mapping[str, tuple[str, ...]]] = {"row": ("binomial", "chernoff")}
-    # The one of UNDER_A_THRESHOLD that is valid for it, if any.
-    threshold_method: ClassVar[str | None] = None
-    in_streams: ClassVar[bool] = False  # It is offered at every number of rows at once.
-    # What brings its claim, if ``metrics`` cannot ask for it since predictions are not enough.
-    comes_with: ClassVar[str | None] = None
-    # With a family, it is claimed without being asked for. A family's claims share one level.
-    family: ClassVar[str | None] = None
-    together: ClassVar[str | None] = None  # Words for the rest of that family.
-    source: ClassVar["type[Metric] | None"] = None  # The one in it that `derive` starts from.
-
+    name: str
+    words: str | None = None  # If they are not those of the name.
+    _: KW_ONLY
+    side: Side = "upper"
+    two_sided: bool = False  # It is also claimed from below, and each claim holds separately.
+    scorer: str | None = None  # The name of scikit-learn's scorer of it.
     max_loss: float = 1.0
-    position: int | None = None  # Of the positive class: the one to claim it for, if not for each.
+    positive: int | None = None  # The position of the class that it is about.
 
-    def __post_init__(self) -> None:
-        if self.is_overall and self.side == "lower":  # Files name the pool's loss by the metric.
-            raise TypeError(f"{self.name!r} is no loss, so it cannot set is_overall.")
+    range: ClassVar[tuple[float, float]] = 0.0, 1.0
 
-    def asked(self) -> list["Metric"]:
-        """Return all that is claimed when ``metrics`` asks for it, itself first."""
-        return [self]
+    def count(self, predictions: Predictions) -> Counts:
+        """Reduce predictions to counts of the loss."""
+        raise CannotCount(f"the {self.wording}, which predictions do not show")
 
-    def given(self, position: int | None, subgroups: SubgroupColumns) -> Self:
-        """Return it ready to count, for this positive class and these subgroups."""
-        return replace(self, position=position) if self.takes_class else self
+    def method(self, sampling: Sampling) -> str | None:
+        """Return the method that bounds it on such rows, or None if no theorem does."""
+        return None
+
+    @property
+    def needs(self) -> frozenset[Input]:
+        """What it is counted from, if predictions can show it at all."""
+        return frozenset()
 
     @property
     def takes_class(self) -> bool:
-        return self.per_class or self.has_positive
+        """Whether it depends on which class is the positive one."""
+        return False
+
+    @property
+    def per_class(self) -> bool:
+        """Whether it is a figure of that one class, which its claims then name."""
+        return False
+
+    @property
+    def is_overall(self) -> bool:
+        """Whether it is the mean of one loss over every unit, as the paper's risk is."""
+        return False
+
+    def bind(self, positive: int | None, subgroups: SubgroupColumns) -> Self:
+        """Return it ready to count, for this positive class and these subgroups."""
+        return replace(self, positive=positive) if self.takes_class else self
+
+    def observed_loss(self, counts: Counts) -> Floats:
+        return counts.means
+
+    def observed(self, counts: Counts) -> Floats:
+        """Return the figure that each entry shows."""
+        loss = self.observed_loss(counts)
+        return loss if self.side == "upper" else 1 - loss
+
+    def upper(self, counts: Counts, level: Level) -> Floats:
+        """Bound each entry's true loss, so that each is false with a chance of at most the level.
+
+        The chance is over the units, which must be i.i.d. given the entry's size. An entry of size
+        0, or at the level 0, gets the worst loss that there is.
+        """
+        upper = np.full(len(counts), self.worst_loss)
+        informative = (counts.sizes > 0) & (level.log > -math.inf)
+        if informative.any():
+            upper[informative] = self._upper(counts.take(informative), level.take(informative))
+        return upper
+
+    def _upper(self, counts: Counts, level: Level) -> Floats:
+        return self.max_loss * upper_share(counts, level, self.max_loss)
+
+    @property
+    def wording(self) -> str:
+        """Completes "this classifier's ..."."""
+        return self.name.replace("_", " ") if self.words is None else self.words
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether it is at most 1, and so is shown as a percentage."""
+        return self.range[1] == 1
 
     @property
     def needs_scores(self) -> bool:
@@ -156,209 +176,110 @@ class Metric:
         return bool(self.needs & SCORES)
 
     @property
-    def counts_some_rows(self) -> bool:
-        """Whether its size is that of a class, or the like, and so differs among members."""
-        return self.per_class
-
-    @property
-    def own_family(self) -> str:
-        """The family of its claims, where it was asked for."""
-        return self.name
-
-    def losses(self, seen: Predictions) -> tuple[Predictions, Bools]:
-        """For a plain rate, return the rows that count, and which of them count as a loss."""
-        raise CannotCount(f"the {self.wording}, which predictions do not show")
-
-    def count(self, seen: Predictions) -> Counts:
-        """Reduce predictions to counts of a loss: misses, not hits, whatever the side.
-
-        Those of separate rows must add up, unless `adds_up` says otherwise.
-        """
-        rows, losses = self.losses(seen)
-        return rows.add_up(losses)
-
-    def count_claimed(self, seen: Predictions) -> Counts:
-        """Return the entries of `count` that will be claimed."""
-        counts = self.count(seen)
-        if self.position is None or not self.per_class:
-            return counts
-        return counts.take([self.position])
-
-    def kept(self, counts: Counts, method: str) -> Counts:
-        """Return as much of the counts as this method needs, for a certificate to store."""
-        return counts if method in BY_HISTOGRAM else replace(counts, parts=())
-
-    def bound(self, counts: Counts, level: Level) -> BoundResult:
-        """Bound each entry, so that each is false with a chance of at most the level.
-
-        Its losses must be i.i.d., given its size. An entry of size 0 gets the trivial bound.
-        """
-        upper, some = np.ones(len(counts)), counts.sizes > 0
-        totals, sizes = self.unit_totals(counts, level.method)[some], counts.sizes[some]
-        log, weight = (np.broadcast_to(x, some.shape)[some] for x in (level.log, level.weight))
-        if level.method in BY_HISTOGRAM:
-            upper[some] = self._bound_parts(counts.take(some), replace(level, log=log))
-        elif level.method == ANYTIME_BINOMIAL:
-            errors, n = np.array([totals, sizes]) * (level.times or 1)
-            upper[some] = anytime.binomial(errors, n, float(np.max(level.log)))
-        elif level.method == UNIFORM:
-            upper[some] = tails.binomial(totals, sizes, log - np.log(sizes))
-        elif level.method in UNDER_A_THRESHOLD:
-            ways = 2 * np.log1p(sizes) if level.method == ANY_THRESHOLD else level.log_thresholds
-            upper[some] = thresholds.error_at_any_threshold(totals, sizes, log - ways)
-        elif level.times is None:
-            upper[some] = tails.upper(totals, sizes, log, level.method, weight)
-        else:
-            planned = totals * level.times, sizes * level.times
-            upper[some] = tails.estimate_upper(*planned, log, level.method)
-        if self.side == "lower":  # Subtracting counts, not rates, keeps 3 of 10 at exactly 0.3.
-            counts = counts.reversed()
-        return BoundResult(counts.means, self.max_loss * upper, counts.sizes)
-
-    def _bound_parts(self, counts: Counts, level: Level) -> list[float]:
-        """Bound each entry by its part. A stored pool has none, and so gets NaN."""
-        if not counts.parts:
-            return [math.nan] * len(counts)
-        return list(map(self.bound_part, counts.parts, level.each(len(counts))))
-
-    def bound_part(self, part: Counts, level: Level) -> float:
-        """Bound one entry's loss, as a share of `max_loss`."""
-        return histogram_upper(part, level, self.max_loss)
-
-    def derive(self, source: BoundResult, n_units: int) -> BoundResult:
-        """Return a bound that holds whenever those of its `source` do."""
-        raise NotImplementedError
-
-    def observed(self, counts: Counts) -> Floats:
-        """Return the figure that each entry shows."""
-        return self.bound(counts, Level(-math.inf, "chernoff")).observed
-
-    def observed_loss(self, counts: Counts) -> Floats:
-        """Return that figure as a loss, on the scale of ``certificate.bound``."""
-        if self.is_overall:
-            return counts.means
-        return self.observed(counts) if self.side == "upper" else 1 - self.observed(counts)
-
-    def unit_totals(self, counts: Counts, method: str) -> Floats:
-        """Rescale totals from the user's units to those of a loss in [0, 1]."""
-        totals = counts.totals / self.max_loss
-        return np.rint(totals) if tails.plain(method) == "binomial" else totals
+    def worst_loss(self) -> float:
+        return self.max_loss if self.side == "upper" else 1 - self.range[0]
 
     @property
     def loss_name(self) -> str:
         """What ``certificate.loss`` says where this metric leads."""
-        return self.name if self.side == "upper" else f"one_minus_{self.name}"
-
-    def valid_methods(
-        self, unit: str, n_units: int = validation.MAX_ROWS, log_level: float = 0.0
-    ) -> tuple[str, ...]:
-        """Return the valid methods, the default first. They never depend on the losses."""
-        return self.methods.get(unit, ())
-
-    def anytime_method(self, unit: str) -> str | None:
-        """Return the method that holds at every number of units at once, if there is one."""
-        if not (self.in_streams and (valid := self.valid_methods(unit))):
-            return None
-        return ANYTIME_BINOMIAL if valid[0] == "binomial" else ANYTIME_BETTING
-
-    def loss_limit(self, limit: float) -> float:
-        """Return the mean of `losses` at which the metric is at this limit."""
-        return limit if self.side == "upper" else 1 - limit
-
-    def draw_methods(self, unit: str) -> tuple[str, ...]:
-        """Return those that are valid where members are drawn by this metric."""
-        valid = self.valid_methods(unit)
-        return (*valid, tails.FRACTIONAL) if "binomial" in valid else valid
-
-    def choose_method(self, method: str, unit: str) -> str:
-        """Check the user's ``method``, and expand "auto"."""
-        valid, known = self.draw_methods(unit), ("auto", *tails.METHODS, tails.FRACTIONAL, GAFFKE)
-        validation.check_option("method", method, known)
-        if method == "auto" or (method, valid[0]) == (GAFFKE, "binomial"):  # The two are one.
-            return valid[0]
-        if method not in valid:
-            wanted = f"'auto', {GAFFKE!r} or {valid[0]!r} for the {self.wording} per {unit}"
-            raise validation.invalid("method", method, f"{wanted}, whose loss is not 0 or 1")
-        return str(method)
-
-    def settings(self) -> dict[str, Json]:
-        """Return the user's arguments that a certificate must keep in order to count again."""
-        return {}
-
-    def with_settings(self, settings: Mapping[str, Any], classes: Labels) -> "Metric":
-        """Return a metric that was read from a certificate, ready to count again."""
-        return self
-
-    def check(self, name: str, counts: Counts, method: str) -> None:
-        """Raise unless these stored counts could have been counted."""
-        if counts.extra:
-            raise validation.cannot_check(f"{self.name!r} with arguments")
-        if validation.check_positive("max_loss", self.max_loss) != 1 and self.is_rate:
-            raise validation.invalid("max_loss", self.max_loss, "1 for a rate")
-        totals, sizes = counts.totals / self.max_loss, counts.sizes
-        legal = (totals >= 0) & (totals <= sizes * (1 + 1e-12)) & (sizes <= validation.MAX_ROWS)
-        if tails.plain(method) in ("binomial", ANYTIME_BINOMIAL, *UNDER_A_THRESHOLD):
-            legal &= np.isclose(totals, np.rint(totals), rtol=1e-12, atol=0)
-        if not legal.all():
-            at = int(legal.argmin())
-            raise ValueError(f"{name}[{at}] is not a possible total over {sizes[at]} samples.")
-
-    def check_parts(self, counts: Counts, method: str) -> None:
-        """Raise unless the stored entries have the parts that this method needs."""
-        needed = self.kept(replace(counts, parts=(counts,)), method).parts
-        if counts.parts and not needed:
-            raise validation.cannot_check(f"{self.name!r} with arguments")
-        if (counts.parts or (needed and counts.sizes.any())) and len(counts.parts) != len(counts):
-            raise ValueError(f"The {self.wording} lacks the parts of its counts.")
-        for i, part in enumerate(counts.parts):
-            self.check_part(part, float(counts.totals[i]), int(counts.sizes[i]), method)
-
-    def check_part(self, part: Counts, total: float, size: int, method: str) -> None:
-        """Raise unless a stored part fits its entry."""
-        check_histogram(part, total, size, self.max_loss)
-
-    def check_beside(
-        self, counts: Counts, overall: "Metric", whole: Counts, unit: str, *, complete: bool
-    ) -> None:
-        """Raise unless these fit `whole`, the counts of an overall metric on the same rows.
-
-        `complete` counts are those of its own family, which leave out no class.
-        """
-        if (counts.sizes > whole.size).any():
-            raise ValueError(f"The {self.wording} counts more than the member's member_samples.")
+        if self.side == "upper":
+            return self.name
+        usual = {"recall": "miss_rate", "precision": "false_discovery_rate"}
+        return usual.get(self.name, f"one_minus_{self.name}")
 
 
 @dataclass(frozen=True)
-class TwoSided(Metric):
-    """A metric that is claimed from above, and again from below. Each claim holds separately."""
+class Composite(Metric):
+    """A metric that is no mean of one loss. Each entry is bounded from its part.
 
-    from_below: bool = False
+    A subclass writes `count_part`, `loss_of` and `upper_of`.
+    """
 
-    @property
-    def side(self) -> Side:  # type: ignore[override]
-        return "lower" if self.from_below else "upper"
+    def count_part(self, predictions: Predictions) -> Counts:
+        raise NotImplementedError
 
-    @property
-    def own_family(self) -> str:
-        return self.name + "_lower" * self.from_below
+    def loss_of(self, part: Counts) -> float:
+        """Return the observed loss, or NaN if these rows do not define it."""
+        raise NotImplementedError
 
-    def asked(self) -> list[Metric]:
-        return [self, replace(self, from_below=True)]
+    def upper_of(self, part: Counts, level: Level) -> float:
+        raise NotImplementedError
+
+    def count(self, predictions: Predictions) -> Counts:
+        part = self.count_part(predictions)
+        loss = self.loss_of(part)
+        if math.isnan(loss):
+            return Counts.zeros(1)
+        size = predictions.n_units
+        return Counts.of(loss * size, size, part)
+
+    def _upper(self, counts: Counts, level: Level) -> Floats:
+        return np.minimum(upper_by_part(self.upper_of, counts, level) * (1 + 1e-14), 1)
 
 
-@dataclass(frozen=True)
-class UnknownMetric(Metric):
-    """Stands in for a metric that a later release stored. It can be worded, but not bounded."""
+def upper_share(counts: Counts, level: Level, max_loss: float = 1.0) -> Floats:
+    """Bound each entry's mean loss, as a share of the largest. No entry may be empty."""
+    method = level.method
+    if method in BY_HISTOGRAM:
+        return upper_by_part(lambda part, one: upper_histogram(part, one, max_loss), counts, level)
+    totals = unit_totals(counts, method, max_loss)
+    sizes = counts.sizes
+    if method == ANYTIME_BINOMIAL:
+        planned = sizes.astype(np.float64) * level.scale
+        return anytime.binomial(totals * level.scale, planned, float(np.min(level.log)))
+    if method == UNIFORM:
+        return tails.binomial(totals, sizes, level.log - np.log(sizes))
+    if method == ANY_THRESHOLD:
+        return thresholds.error_at_any_threshold(totals, sizes, level.log - 2 * np.log1p(sizes))
+    if method == ALL_THRESHOLDS:
+        logs = np.asarray(level.log - level.log_thresholds)
+        return thresholds.error_at_any_threshold(totals, sizes, logs)
+    if method not in (BINOMIAL, CHERNOFF, tails.FRACTIONAL):
+        raise validation.cannot_check(f"a mean by the method {method!r}")
+    if level.times is None:
+        return tails.upper(totals, sizes, level.log, method, level.weight)
+    return tails.estimate_upper(totals * level.times, sizes * level.times, level.log, method)
 
-    stored_name: str = ""
-    is_rate = False
 
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return self.stored_name
+def unit_totals(counts: Counts, method: str, max_loss: float) -> Floats:
+    """Rescale totals from the user's units to those of a loss in [0, 1]."""
+    totals = counts.totals / max_loss
+    return np.rint(totals) if tails.plain(method) == BINOMIAL else totals
 
-    @property
-    def wording(self) -> str:  # type: ignore[override]
-        return self.name.replace("_", " ")
 
-    methods: ClassVar = {}
+def upper_by_part(
+    upper_of: Callable[[Counts, Level], float], counts: Counts, level: Level
+) -> Floats:
+    """Bound each entry from its part. A stored pool keeps none, and so gets NaN."""
+    upper = np.full(len(counts), np.nan)
+    logs = np.broadcast_to(level.log, len(counts)).tolist()
+    for i, part in enumerate(counts.parts):
+        upper[i] = upper_of(part, replace(level, log=logs[i], weight=1.0))
+    return upper
+
+
+def upper_histogram(histogram: Counts, level: Level, max_loss: float = 1.0) -> float:
+    """Bound a loss by one of BY_HISTOGRAM, as a share of the largest."""
+    losses = histogram.totals / max_loss
+    repeats = histogram.sizes.astype(np.float64) * level.scale
+    log_level = float(level.log)
+    if HITS in histogram.extra:
+        hits = np.array(histogram.extra[HITS], dtype=np.float64)
+        if level.method in ANYTIME:
+            return anytime.ratio_betting(losses, hits, repeats, log_level)
+        return gaffke.ratio_upper(losses, hits, repeats, log_level)
+    if level.method in ANYTIME:
+        return anytime.betting(losses, repeats, log_level)
+    return _gaffke(losses.tobytes(), repeats.tobytes(), log_level)
+
+
+@lru_cache(maxsize=1024)  # Many small classes or subgroups have few distinct histograms.
+def _gaffke(losses: bytes, repeats: bytes, log_level: float) -> float:
+    return gaffke.upper(np.frombuffer(losses), np.frombuffer(repeats), log_level)
+
+
+def planned_upper(observed: Floats | float, upper: Floats | float, level: Level) -> Floats:
+    """Estimate a bound on more rows, by letting its margin shrink as a standard error does."""
+    if level.times is None:
+        return np.asarray(upper)
+    return np.asarray(observed + (upper - observed) / math.sqrt(level.times))

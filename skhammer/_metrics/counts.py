@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -13,28 +13,35 @@ from .._typing import Bools, Codes, Floats, Ints, Json, Numbers, Rows
 SubgroupColumns: TypeAlias = Sequence[tuple[int, Codes]]
 
 UNLABELLED = -1  # In place of a class.
-N_UNLABELLED = "unlabelled"  # The argument that counts such rows.
+HITS = "hits"  # The argument of a histogram whose groups differ in mass.
 
 # A histogram's cells are even in the square root of the loss, and one ends at a half.
 _CELLS = 1500
-WIDEST_CELL = 2 * math.sqrt(2) / _CELLS
+
+
+def _cell_of(shares: Floats) -> Ints:
+    """Return which of 1,062 cells each number from 0 to 1 lies in."""
+    return np.ceil(np.sqrt(shares / 2) * _CELLS).astype(np.int64)
 
 
 @dataclass(frozen=True, slots=True)
 class Counts:
     """All that a metric needs from the rows. A certificate stores it, so it must be small.
 
-    It has an entry for each class, subgroup or member, or just one for all rows.
+    It has an entry for each class, subgroup or member, or just one for all rows. An entry's total
+    is its size times its observed loss.
     """
 
-    totals: Floats  # Of a loss.
+    totals: Floats
     sizes: Ints  # The rows, or groups, behind each total.
     extra: Mapping[str, Json] = field(default_factory=dict)  # Whatever else its bound needs.
     parts: tuple["Counts", ...] = ()  # Each entry in more detail, if its bound needs that.
 
     @classmethod
-    def of(cls, total: float, size: int) -> Self:
-        return cls(np.array([total], dtype=np.float64), np.array([size], dtype=np.int64))
+    def of(cls, total: float, size: int, part: "Counts | None" = None) -> Self:
+        """Return counts with one entry."""
+        parts = () if part is None else (part,)
+        return cls(np.array([total], np.float64), np.array([size], np.int64), parts=parts)
 
     @classmethod
     def zeros(cls, n_entries: int) -> Self:
@@ -44,58 +51,56 @@ class Counts:
     def histogram(cls, losses: Numbers, max_loss: float = 1.0) -> Self:
         """Return distinct losses, in place of totals, and how often each occurs.
 
-        Losses that share a cell are rounded up to the largest of them. There are 1,062 cells.
+        Losses that share a cell are rounded up to the largest of them.
         """
         values, repeats = np.unique(losses.astype(np.float64), return_counts=True)
-        cells = np.ceil(np.sqrt(values / max_loss / 2) * _CELLS)
-        last = np.flatnonzero(np.diff(cells, append=np.inf))
-        return cls(values[last], np.diff(np.cumsum(repeats, dtype=np.int64)[last], prepend=0))
+        last_of_cell = np.flatnonzero(np.diff(_cell_of(values / max_loss), append=-1))
+        repeats = np.diff(np.cumsum(repeats, dtype=np.int64)[last_of_cell], prepend=0)
+        return cls(values[last_of_cell], repeats)
+
+    @classmethod
+    def paired_histogram(cls, losses: Floats, hits: Floats, max_loss: float) -> Self:
+        """Return distinct pairs of a loss and a mass of hits, and how often each occurs.
+
+        Pairs that share a cell take its largest loss and its fewest hits.
+        """
+        cells = _cell_of(losses / max_loss) * _CELLS + _cell_of(hits)
+        order = np.argsort(cells)
+        _, starts, repeats = np.unique(cells[order], return_index=True, return_counts=True)
+        largest = np.maximum.reduceat(losses[order], starts)
+        fewest = np.minimum.reduceat(hits[order], starts)
+        return cls(largest, repeats.astype(np.int64), {HITS: fewest.tolist()})
 
     @classmethod
     def join(cls, pieces: Sequence[Self]) -> Self:
         """Put entries end to end."""
         if len(pieces) == 1:
             return pieces[0]
-        totals = np.concatenate([each.totals for each in pieces])
-        joined = cls(totals, np.concatenate([each.sizes for each in pieces]))
-        if not any(each.parts for each in pieces):
-            return joined
-        parts = (each.parts or (cls.zeros(0),) * len(each) for each in pieces)
-        return replace(joined, parts=tuple(part for each in parts for part in each))
-
-    @classmethod
-    def add(cls, batches: Sequence[Self]) -> Self:
-        """Add up the counts of separate rows, entry by entry."""
-        if len(batches) == 1:
-            return batches[0]
-        totals = np.array([math.fsum(each) for each in np.transpose([b.totals for b in batches])])
-        parts = []
-        for histograms in map(cls.join, zip(*(batch.parts for batch in batches), strict=True)):
-            values, which = np.unique(histograms.totals, return_inverse=True)
-            parts.append(cls(values, np.bincount(which, histograms.sizes).astype(np.int64)))
-        return cls(totals, np.sum([batch.sizes for batch in batches], axis=0), parts=tuple(parts))
+        totals = np.concatenate([piece.totals for piece in pieces])
+        sizes = np.concatenate([piece.sizes for piece in pieces])
+        if not any(piece.parts for piece in pieces):
+            return cls(totals, sizes)
+        parts: list[Counts] = []
+        for piece in pieces:
+            if piece.parts:
+                parts += piece.parts
+            else:
+                parts += [cls.zeros(0)] * len(piece)
+        return cls(totals, sizes, parts=tuple(parts))
 
     def __len__(self) -> int:
         return self.totals.size
 
     def take(self, entries: Rows | Bools | list[int]) -> Self:
-        parts = tuple(self.parts[i] for i in np.arange(len(self))[entries]) if self.parts else ()
-        return replace(self, totals=self.totals[entries], sizes=self.sizes[entries], parts=parts)
-
-    def reversed(self) -> Self:
-        """Return the counts of 1 minus a loss that is 0 or 1."""
-        return type(self)(self.sizes - self.totals, self.sizes)
+        parts = self.parts
+        if parts:
+            parts = tuple(parts[i] for i in np.arange(len(self))[entries])
+        return type(self)(self.totals[entries], self.sizes[entries], self.extra, parts)
 
     @property
     def means(self) -> Floats:
         """The mean losses, with NaN where nothing was counted."""
-        undefined = np.full(self.totals.shape, np.nan)
-        return np.divide(self.totals, self.sizes, out=undefined, where=self.sizes != 0)
-
-    @property
-    def n_unlabelled(self) -> Json:
-        """The rows of the first entry that count as losses because they have no label."""
-        return (self.parts[0] if self.parts else self).extra.get(N_UNLABELLED, 0)
+        return divide(self.totals, self.sizes)
 
     @property
     def total(self) -> float:
@@ -113,6 +118,14 @@ class Counts:
         return self.total / self.size if self.size else math.nan
 
 
+def divide(totals: Floats, sizes: Floats | Ints) -> Floats:
+    """Divide, with NaN where the size is 0."""
+    return np.divide(totals, sizes, out=np.full(totals.shape, np.nan), where=sizes != 0)
+
+
+_ROW_FIELDS = "rows", "truth", "predicted", "groups", "baseline_wrong", "scores", "probabilities"
+
+
 @dataclass(frozen=True, slots=True)
 class Predictions:
     """Some rows' true and predicted classes, as positions in the list of classes."""
@@ -125,22 +138,32 @@ class Predictions:
     baseline_wrong: Bools | None = None
     scores: Floats | None = None  # Of the positive class, on any scale.
     probabilities: Floats | None = None  # Of the positive class.
+    # The rows of each group in the whole sample. Without them, a group counts by its mean over
+    # the rows that count, as it does in a stored certificate whose method is not a ratio's.
+    group_sizes: Ints | None = None
 
-    def _columns(self) -> list[Any]:
-        return [getattr(self, each.name) for each in fields(self)[1:]]
+    def _columns(self) -> dict[str, Any]:
+        """Return the fields that have an entry for each row."""
+        columns = {}
+        for name in _ROW_FIELDS:
+            column = getattr(self, name)
+            if column is not None:
+                columns[name] = column
+        return columns
 
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:
         """Put batches end to end."""
         if len(batches) == 1:
             return batches[0]
-        columns = zip(*(batch._columns() for batch in batches), strict=True)
-        joined: list[Any] = [None if each[0] is None else np.concatenate(each) for each in columns]
-        return cls(batches[0].n_classes, *joined)
+        joined: dict[str, Any] = {}
+        for name in batches[0]._columns():
+            joined[name] = np.concatenate([getattr(batch, name) for batch in batches])
+        return replace(batches[0], **joined)
 
-    def take(self, which: Rows | Bools) -> "Predictions":
-        taken: list[Any] = [None if each is None else each[which] for each in self._columns()]
-        return Predictions(self.n_classes, *taken)
+    def take(self, which: Rows | Bools) -> Self:
+        taken = {name: column[which] for name, column in self._columns().items()}
+        return replace(self, **taken)
 
     @property
     def wrong(self) -> Bools:
@@ -148,42 +171,44 @@ class Predictions:
 
     @property
     def n_units(self) -> int:
-        return self.rows.size if self.groups is None else np.unique(self.groups).size
+        if self.groups is None:
+            return self.rows.size
+        return np.unique(self.groups).size
 
-    def by_subgroup(self, columns: SubgroupColumns) -> Iterator["Predictions"]:
+    def by_subgroup(self, columns: SubgroupColumns) -> Iterator[Self]:
         """Yield the rows of each subgroup, column by column."""
         for n_values, codes in columns:
             values = codes[self.rows].astype(np.int16)  # Which NumPy sorts in linear time.
             ends = np.cumsum(np.bincount(values, minlength=n_values))
-            yield from map(self.take, np.split(np.argsort(values, kind="stable"), ends[:-1]))
+            for positions in np.split(np.argsort(values, kind="stable"), ends[:-1]):
+                yield self.take(positions)
 
-    def add_up(
-        self, losses: Numbers, by_class: Codes | None = None, max_loss: float = 1.0
-    ) -> Counts:
-        """Total a loss of each row: over all rows, or for each class if given each row's.
+    def add_up(self, losses: Numbers, among: Bools | None = None, max_loss: float = 1.0) -> Counts:
+        """Total a loss of each row, over all rows or `among` some. There is one entry.
 
-        A group counts once in an entry, by the mean loss of its rows there. Unless each loss is
-        a boolean, an entry's part is their histogram.
+        Unless each unit's loss is a boolean, the entry's part is their histogram.
         """
-        n_entries = 1 if by_class is None else self.n_classes
-        if self.groups is not None:
-            keys = self.groups.astype(np.int64) * n_entries + (0 if by_class is None else by_class)
-            order = np.argsort(keys, kind="stable")
-            keys, starts, sizes = np.unique(keys[order], return_index=True, return_counts=True)
-            losses = np.add.reduceat(losses[order].astype(np.float64), starts) / sizes
-            by_class = None if by_class is None else (keys % n_entries).astype(np.int32)
+        groups = self.groups
+        if among is not None:
+            losses = losses.compress(among)
+            if groups is not None:
+                groups = groups.compress(among)
+        if groups is not None:
+            return self._add_up_groups(losses, groups, max_loss)
         if losses.dtype == bool:
-            if by_class is None:
-                return Counts.of(float(losses.sum()), losses.size)
-            totals = np.bincount(by_class.compress(losses.view(bool)), minlength=n_entries)
-            return Counts(totals.astype(np.float64), np.bincount(by_class, minlength=n_entries))
-        pieces = [losses]
-        if by_class is not None:
-            ends = np.cumsum(np.bincount(by_class, minlength=n_entries))
-            pieces = np.split(losses[np.argsort(by_class, kind="stable")], ends[:-1])
-        return Counts(
-            # A pairwise sum for each class keeps rounding below the padding of the bounds.
-            np.array([each.sum() for each in pieces], dtype=np.float64),
-            np.array([each.size for each in pieces], dtype=np.int64),
-            parts=tuple(Counts.histogram(each, max_loss) for each in pieces),
-        )
+            return Counts.of(int(np.count_nonzero(losses)), losses.size)
+        return Counts.of(float(losses.sum()), losses.size, Counts.histogram(losses, max_loss))
+
+    def _add_up_groups(self, losses: Numbers, groups: Codes, max_loss: float) -> Counts:
+        """Each row weighs one over its group's size. A group with no row that counts drops out."""
+        order = np.argsort(groups, kind="stable")
+        present, starts, n_counted = np.unique(groups[order], return_index=True, return_counts=True)
+        sums = np.add.reduceat(losses[order].astype(np.float64), starts)
+        sizes = n_counted if self.group_sizes is None else self.group_sizes[present]
+        weighted = sums / sizes
+        if np.array_equal(n_counted, sizes):  # Every mass is 1, so the ratio is a plain mean.
+            return Counts.of(weighted.sum(), present.size, Counts.histogram(weighted, max_loss))
+        hits = np.maximum(n_counted - sums / max_loss, 0) / sizes
+        ratio = weighted.sum() / np.sum(n_counted / sizes)
+        part = Counts.paired_histogram(weighted, hits, max_loss)
+        return Counts.of(ratio * present.size, present.size, part)

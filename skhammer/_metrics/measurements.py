@@ -1,6 +1,6 @@
 """Decide which metrics a certificate claims, and label their counts."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, cast
@@ -9,22 +9,34 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _validation as validation
+from .._stats import tails
 from .._stats.gaffke import GAFFKE
 from .._typing import Label, Labels, Subject
-from . import METRICS, metric_named
-from .base import SCORES, Input, Metric
-from .composite import TRIVIAL
+from . import BALANCED_ERROR, ERROR, METRICS, PRECISION, RECALL
+from .base import BINOMIAL, CHERNOFF, SCORES, TRIVIAL, Input, Metric, Sampling
 from .counts import Counts, Predictions, SubgroupColumns
+from .gaps import Gap
+from .losses import Cost
 
-# Families. A metric that has none of its own, and does not lead, gets one of its name.
-LEAD, SUBGROUPS, COPIES = "overall", "subgroups", "copies"
+# A family's claims share one level. A metric that is in none of these has one of its own name.
+LEAD = "overall"
+CLASSES = "classes"
+PRECISIONS = "precisions"
+SUBGROUPS = "subgroups"
+COPIES = "copies"
 
+# Every certificate of a classifier has these, beside its error rate or its cost.
+_CLASS_FAMILIES = {RECALL: CLASSES, BALANCED_ERROR: CLASSES, PRECISION: PRECISIONS}
+
+# What brings the claims that ``metrics`` cannot ask for.
+COMES_WITH = {
+    "cost": "a cost_matrix",
+    "loss": "the losses that you pass to certify",
+    "balanced_error": "every certificate of a classifier",
+    "answered_error": "HammerSelectiveClassifier",
+    "coverage": "HammerSelectiveClassifier",
+}
 _ONE_CLASS = "To name a class that these rows lack, pass labels=... to certify_predictions."
-
-
-def is_subgroup_family(family: str) -> bool:
-    """Tell whether a family's subjects are subgroups: "subgroups", or "<metric>_subgroups"."""
-    return family.endswith(SUBGROUPS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +49,61 @@ class Measurement:
     method: str
     counts: Counts  # Empty if the metric is derived from another.
 
-    @classmethod
-    def of(
-        cls, metric: Metric, on: tuple[Subject, ...], family: str, method: str, counts: Counts
-    ) -> Self:
-        """Build one from fresh counts, and keep of them what the method needs."""
-        return cls(metric, on, family, method, metric.kept(counts, method))
+    def __post_init__(self) -> None:
+        if self.method == CHERNOFF:  # It needs no histogram, so none is stored.
+            object.__setattr__(self, "counts", replace(self.counts, parts=()))
+
+    @property
+    def in_subgroups(self) -> bool:
+        """Whether its family is "subgroups", or "<metric>_subgroups"."""
+        return self.family.endswith(SUBGROUPS)
+
+    @property
+    def has_every_class(self) -> bool:
+        return self.family in (CLASSES, PRECISIONS)
+
+
+def _own_family(metric: Metric) -> str:
+    if metric.two_sided and metric.side == "lower":
+        return f"{metric.name}_lower"
+    return metric.name
+
+
+def _both_sides(metric: Metric) -> list[Metric]:
+    if metric.two_sided:
+        return [metric, replace(metric, side="lower")]
+    return [metric]
+
+
+def _offered(sampling: Sampling) -> list[str]:
+    """Name the metrics that can be asked for on such rows."""
+    return [name for name in METRICS if name not in COMES_WITH and METRICS[name].method(sampling)]
+
+
+def _check_metric(name: object, sampling: Sampling, lacking: Mapping[Input, str]) -> Metric:
+    if isinstance(name, str) and name in COMES_WITH:
+        raise ValueError(
+            f"metrics cannot ask for {name!r}, whose claim comes with {COMES_WITH[name]}. "
+            "Leave it out."
+        )
+    options = _offered(Sampling())
+    metric = METRICS[validation.check_option("metrics", name, options, ", or a list of them")]
+    others = ", ".join(map(repr, _offered(sampling)))
+    if metric.method(Sampling(sampling.unit)) is None:
+        raise ValueError(
+            f"No theorem here bounds {metric.name!r} where the independent unit is a "
+            f"{sampling.unit}. Ask for {others}, or keep one random row of each group and leave "
+            "groups out."
+        )
+    if metric.method(sampling) is None:
+        raise ValueError(
+            f"{metric.name!r} has no bound here that holds at every number of rows. Ask for "
+            f"{others}, or pass anytime=False and certify once."
+        )
+    for needed, way_out in lacking.items():
+        if needed in metric.needs:
+            raise ValueError(f"metrics asks for {metric.name!r}, which needs {way_out}.")
+    return metric
 
 
 def requested_metrics(
@@ -52,51 +113,42 @@ def requested_metrics(
 
     `lacking` has, for each input that there is not, the words for it and for the way out.
     """
-    listed = isinstance(metrics, list | tuple | np.ndarray) and np.iterable(metrics)
-    names = (
-        [] if metrics is None else list(cast(Iterable[object], metrics)) if listed else [metrics]
-    )
-    options = [name for name, kind in METRICS.items() if kind.comes_with is None]
-    found = []
+    if metrics is None:
+        return []
+    names = [metrics]
+    if isinstance(metrics, list | tuple | np.ndarray) and np.iterable(metrics):
+        names = list(metrics)
+    named = []
+    behind_gaps = []
     for name in names:
-        if isinstance(name, str) and (brings := metric_named(name).comes_with):
-            raise ValueError(
-                f"metrics cannot ask for {name!r}, whose claim comes with {brings}. Leave it out."
-            )
-        name = validation.check_option("metrics", name, options, ", or a list of them")
-        metric = metric_named(name)
-        if not metric.valid_methods(unit):
-            offered = (o for o in options if metric_named(o).in_streams or not anytime)
-            others = ", ".join(repr(o) for o in offered if metric_named(o).valid_methods(unit))
-            raise ValueError(
-                f"No theorem here bounds {name!r} where the independent unit is a {unit}. Ask for "
-                f"{others}, or keep one random row of each group and leave groups out."
-            )
-        if anytime and not metric.in_streams:
-            others = ", ".join(repr(o) for o in options if metric_named(o).anytime_method(unit))
-            raise ValueError(
-                f"{name!r} has no bound here that holds at every number of rows. Ask for {others}, "
-                "or pass anytime=False and certify once."
-            )
-        for needed in (each for each in lacking if each in metric.needs):
-            raise ValueError(f"metrics asks for {name!r}, which needs {lacking[needed]}.")
-        found.append(metric.asked())
-    # What the user named comes first, and what it brings along after that.
-    own = [metric for each in found for metric in each if metric.name == each[0].name]
-    return list(dict.fromkeys([*own, *(metric for each in found for metric in each)]))
+        metric = _check_metric(name, Sampling(unit, anytime), lacking)
+        named += _both_sides(metric)
+        if isinstance(metric, Gap):
+            behind_gaps += _both_sides(metric.rate)
+    return list(dict.fromkeys(named + behind_gaps))
 
 
 def metric_of_scoring(scoring: object, classes: Labels, unit: str) -> Metric | None:
     """Return the metric that one of scikit-learn's scorers measures here, if it can be bounded."""
-    kinds = (
-        each for each in METRICS.values() if isinstance(scoring, str) and each.scoring == scoring
-    )
-    metric, labels = next(kinds, Metric)(), classes.tolist()
-    if metric.scoring is None or not metric.valid_methods(unit):
+    by_scorer = {metric.scorer: metric for metric in METRICS.values()}
+    if not isinstance(scoring, str) or scoring not in by_scorer:
         return None
-    if metric.per_class:  # Its scorer takes 1 for the positive class.
-        return metric.given(labels.index(1), ()) if len(labels) == 2 and 1 in labels else None
-    return metric.given(1, ()) if len(labels) == 2 or not metric.has_positive else None
+    metric = by_scorer[scoring]
+    labels = classes.tolist()
+    if metric.method(Sampling(unit)) is None or (metric.takes_class and len(labels) != 2):
+        return None
+    if not metric.per_class:
+        return metric.bind(1, ())
+    if 1 not in labels:  # Its scorer takes 1 for the positive class.
+        return None
+    return metric.bind(labels.index(1), ())
+
+
+def cost_or_error(cost_matrix: ArrayLike | None, classes: Labels) -> Metric:
+    """Return the overall metric that a ``cost_matrix`` parameter asks for."""
+    if cost_matrix is None:
+        return ERROR
+    return Cost.from_matrix(cost_matrix, classes)
 
 
 def positive_position(pos_label: object, classes: Labels) -> int:
@@ -104,17 +156,31 @@ def positive_position(pos_label: object, classes: Labels) -> int:
     labels = classes.tolist()
     if pos_label is None and len(labels) == 2:
         return 1
-    if (
-        np.ndim(cast(ArrayLike, pos_label))
-        or validation.is_missing(pos_label)
-        or pos_label not in labels
-    ):
-        wanted = f"one of {validation.brief(classes)}"
-        if pos_label is None:
-            wanted += ", since only two classes have a default"
-        error = validation.invalid("pos_label", pos_label, wanted)
-        raise ValueError(f"{error} {_ONE_CLASS}") if len(labels) == 1 else error
-    return int(labels.index(pos_label))
+    is_label = np.ndim(cast(ArrayLike, pos_label)) == 0 and not validation.is_missing(pos_label)
+    if is_label and pos_label in labels:
+        return int(labels.index(pos_label))
+    wanted = f"one of {validation.brief(classes)}"
+    if pos_label is None:
+        wanted += ", since only two classes have a default"
+    error = validation.invalid("pos_label", pos_label, wanted)
+    if len(labels) == 1:
+        raise ValueError(f"{error} {_ONE_CLASS}")
+    raise error
+
+
+def check_method(method: object, metric: Metric, unit: str) -> str:
+    """Check the user's ``method`` for an overall metric, and expand "auto"."""
+    known = "auto", BINOMIAL, CHERNOFF, tails.FRACTIONAL, GAFFKE
+    method = validation.check_option("method", method, known)
+    if metric.method(Sampling(unit)) == BINOMIAL:
+        return BINOMIAL if method in ("auto", GAFFKE) else method  # Gaffke's bound comes to it.
+    if method == "auto":
+        return CHERNOFF
+    # Only a matrix of the user's own losses is checked to hold nothing but 0 and the largest.
+    if tails.plain(method) == BINOMIAL and (unit == "group" or isinstance(metric, Cost)):
+        wanted = f"'auto', {GAFFKE!r} or {CHERNOFF!r} for the {metric.wording} per {unit}"
+        raise validation.invalid("method", method, f"{wanted}, whose loss is not 0 or 1")
+    return method
 
 
 @dataclass(frozen=True)
@@ -129,7 +195,7 @@ class MetricSet:
     unproved: tuple[Metric, ...] = ()  # A check has put these in doubt, and no others.
     has_usual: bool = True  # Whether each row has a label and a prediction, for the usual claims.
     leads: bool = True  # False where a target does.
-    by_gaffke: bool = False  # Whether his bound takes the place of Chernoff's.
+    by_chernoff: bool = False  # Whether the overall metric gets his bound in place of Gaffke's.
     anytime: bool = False  # Whether each bound holds at every number of units at once.
 
     def asking(
@@ -140,27 +206,31 @@ class MetricSet:
         subgroups: SubgroupColumns = (),
     ) -> Self:
         """Add the user's metrics, and tie them to the positive class and the subgroups."""
-        position = None
-        for metric in (each for each in requested if each.needs_scores and classes.size != 2):
-            way = "For one against the rest, take y == label as the labels."
-            raise ValueError(
-                f"{metric.name!r} is bounded for two classes only, and the classes are "
-                f"{validation.brief(classes)}. {way if classes.size > 2 else _ONE_CLASS}"
-            )
+        for metric in requested:
+            if metric.needs_scores and classes.size != 2:
+                way_out = "For one against the rest, take y == label as the labels."
+                if classes.size < 2:
+                    way_out = _ONE_CLASS
+                raise ValueError(
+                    f"{metric.name!r} is bounded for two classes only, and the classes are "
+                    f"{validation.brief(classes)}. {way_out}"
+                )
+        positive = None
         if any(metric.takes_class for metric in requested):
-            position = positive_position(pos_label, classes)
+            positive = positive_position(pos_label, classes)
         elif pos_label is not None:
             raise ValueError(
                 f"pos_label={pos_label!r} has no effect, since metrics asks for nothing that is "
                 "about one class. Pass one such as metrics='recall', or leave pos_label out."
             )
-        return replace(self, requested=tuple(m.given(position, subgroups) for m in requested))
+        bound = tuple(metric.bind(positive, subgroups) for metric in requested)
+        return replace(self, requested=bound)
 
-    @cached_property
+    @property
     def _usual(self) -> list[Metric]:
-        kinds = (kind() for kind in METRICS.values() if kind.family)
-        usual = [self.overall, *(metric for metric in kinds if metric.valid_methods(self.unit))]
-        return usual if self.has_usual else []
+        if not self.has_usual:
+            return []
+        return [self.overall, *_CLASS_FAMILIES]
 
     @cached_property
     def every(self) -> list[Metric]:
@@ -170,7 +240,9 @@ class MetricSet:
     @cached_property
     def of_members(self) -> list[Metric]:
         """Those that every member counts, the leading one first. The others wait for the draw."""
-        return list(dict.fromkeys([*self.every[: self.leads], *self._usual]))
+        if not self.leads:
+            return self._usual
+        return list(dict.fromkeys([self.every[0], *self._usual]))
 
     @property
     def lead(self) -> Metric:
@@ -179,69 +251,90 @@ class MetricSet:
     @property
     def positive(self) -> int | None:
         """The position of the positive class, if a metric depends on it without naming it."""
-        return next((metric.position for metric in self.every if metric.has_positive), None)
+        for metric in self.every:
+            if metric.takes_class and not metric.per_class:
+                return metric.positive
+        return None
 
-    def method(
-        self, metric: Metric, n_units: int = validation.MAX_ROWS, log_level: float = 0.0
-    ) -> str:
-        """Return the method that bounds a metric here."""
-        valid = metric.valid_methods(self.unit, n_units, log_level)
-        if metric in self.unproved:
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.unit, self.anytime)
+
+    def method(self, metric: Metric, sampling: Sampling | None = None) -> str:
+        """Return the method that bounds a metric, by default on all rows."""
+        method = metric.method(self.sampling if sampling is None else sampling)
+        if method is None or metric in self.unproved:
             return TRIVIAL
-        if self.anytime and metric.source is None:
-            return metric.anytime_method(self.unit) or TRIVIAL
-        return GAFFKE if self.by_gaffke and valid[0] == "chernoff" and GAFFKE in valid else valid[0]
+        if method == GAFFKE and self.by_chernoff:
+            return CHERNOFF
+        return method
 
     def count(self, batches: Iterable[Predictions], *, lead_only: bool = False) -> list[Counts]:
-        """Count a member's metrics over batches, of which only one is held at a time if can be."""
-        metrics = self.of_members[:1] if lead_only else self.of_members
-        if self.unit == "group" or not self.lead.adds_up:  # A group may span batches.
-            batches = [Predictions.join(list(batches))]
-        counted = [[metric.count_claimed(batch) for metric in metrics] for batch in batches]
-        return [Counts.add(each) for each in zip(*counted, strict=True)]
+        """Count a member's metrics, or just the leading one."""
+        predictions = Predictions.join(list(batches))
+        if lead_only:
+            return [self.lead.count(predictions)]
+        return [metric.count(predictions) for metric in self.of_members]
 
     def measurement(self, metric: Metric, counts: Counts, method: str) -> Measurement:
         """Label counts on all rows with their subjects and their family."""
-        on: tuple[Subject, ...] = self.classes if metric.per_class else (None,)
-        family = metric.family or metric.own_family
-        if metric.per_class and metric.position is not None:
-            on, family = (on[metric.position],), metric.own_family
-        family = LEAD if self.leads and metric == self.lead else family
-        return Measurement.of(metric, on, family, method, counts)
-
-    def count_drawn(self, metric: Metric, seen: Predictions | None) -> Counts:
-        """Count a metric that waited for the draw. It is empty if its input could not be had."""
-        if seen is None or any(getattr(seen, name) is None for name in metric.needs & SCORES):
-            return Counts.zeros(1)
-        return metric.count_claimed(seen)
+        subjects: tuple[Subject, ...] = (None,)
+        if metric.per_class and metric.positive is None:
+            subjects = self.classes
+        elif metric.per_class and metric.positive is not None:
+            subjects = (self.classes[metric.positive],)
+        family = _CLASS_FAMILIES.get(metric, _own_family(metric))
+        if self.leads and metric == self.lead:
+            family = LEAD
+        return Measurement(metric, subjects, family, method, counts)
 
     def measure(
-        self, counts: Sequence[Counts], seen: Predictions | None, log_level: float
-    ) -> Iterator[Measurement]:
+        self, counts: Sequence[Counts], predictions: Predictions | None, log_level: float
+    ) -> list[Measurement]:
         """Measure every metric on all rows, from what `count` gave or else from the predictions."""
         counted = dict(zip(self.of_members, counts, strict=True))
+        measurements = []
         for metric in self.every:
-            found = counted[metric] if metric in counted else self.count_drawn(metric, seen)
-            yield self.measurement(metric, found, self.method(metric, found.sizes.sum(), log_level))
+            if metric not in counted:
+                counted[metric] = count_if_possible(metric, predictions)
+            n_units = int(counted[metric].sizes.sum())
+            sampling = replace(self.sampling, n_units=n_units, log_level=log_level)
+            method = self.method(metric, sampling)
+            measurements.append(self.measurement(metric, counted[metric], method))
+        return measurements
 
     def measure_subgroups(
         self,
         names: tuple[Subject, ...],
         columns: SubgroupColumns,
-        seen: Predictions | None,
+        predictions: Predictions | None,
         *,
         has_threshold: bool = False,
-    ) -> Iterator[Measurement]:
+    ) -> list[Measurement]:
         """Measure in each subgroup the overall metric, and those that were asked for."""
-        families = dict.fromkeys(self._usual[:1], SUBGROUPS)
-        for metric in (each for each in self.requested if "subgroups" not in each.needs):
-            families.setdefault(metric, f"{metric.own_family}_{SUBGROUPS}")
-        parts = [None] * len(names) if seen is None else seen.by_subgroup(columns)
-        counted = [[self.count_drawn(metric, part) for metric in families] for part in parts]
-        for (metric, family), each in zip(
-            families.items(), zip(*counted, strict=True), strict=True
-        ):
-            forced = metric.threshold_method if has_threshold else None
-            yield Measurement.of(
-                metric, names, family, forced or self.method(metric), Counts.join(each)
-            )
+        families = {}
+        if self.has_usual:
+            families[self.overall] = SUBGROUPS
+        for metric in self.requested:
+            if not isinstance(metric, Gap):
+                families.setdefault(metric, f"{_own_family(metric)}_{SUBGROUPS}")
+        subgroups: Sequence[Predictions | None] = [None] * len(names)
+        if predictions is not None:
+            subgroups = list(predictions.by_subgroup(columns))
+        sampling = replace(self.sampling, has_threshold=has_threshold, all_rows_count=False)
+        measurements = []
+        for metric, family in families.items():
+            counts = Counts.join([count_if_possible(metric, rows) for rows in subgroups])
+            method = self.method(metric, sampling)
+            measurements.append(Measurement(metric, names, family, method, counts))
+        return measurements
+
+
+def count_if_possible(metric: Metric, predictions: Predictions | None) -> Counts:
+    """Count a metric, or nothing if a model failed to give its predictions or its scores."""
+    if predictions is None:
+        return Counts.zeros(1)
+    for name in metric.needs & SCORES:
+        if getattr(predictions, name) is None:
+            return Counts.zeros(1)
+    return metric.count(predictions)

@@ -7,20 +7,18 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._typing import Bools, Json, Subject
-from .abstention import AnsweredError, Coverage
-from .base import UNIFORM, Metric
+from . import ANSWERED_ERROR, COVERAGE, F1, FALSE_POSITIVE_RATE, PRECISION, RECALL
+from .base import BINOMIAL, UNIFORM, Metric, Sampling
 from .counts import Counts
-from .f1 import F1
-from .false_positive_rate import FalsePositiveRate
 from .measurements import LEAD, Measurement
-from .precision import Precision
-from .recall import Recall
+from .rates import Outcome, Rate
 
 # How a claim is proved where the threshold was chosen on the held-out rows.
 ORDER_STATISTIC = "order_statistic"
 FIXED_SEQUENCE = "fixed_sequence"
-BAYES = "bayes"
+BAYES = "bayes"  # A precision, from the bounds on the recall and the false-positive rate.
 HARMONIC = "harmonic"  # An F1, from the bounds on the precision and the recall.
+COMPLEMENT = "complement"  # 1 minus a rate that the target claims by itself.
 
 
 class Confusion(NamedTuple):
@@ -36,18 +34,19 @@ class Confusion(NamedTuple):
 
     @classmethod
     def of(cls, through: Bools, good: Bools) -> Self:
-        return cls(*np.bincount(2 * ~through + ~good, minlength=4).tolist())
+        cells = through & good, through & ~good, ~through & good, ~through & ~good
+        return cls(*(int(np.count_nonzero(cell)) for cell in cells))
 
-    def counts(self, metric: Metric) -> Counts:
-        """Return the losses of one metric, and the rows that count toward it."""
-        losses, others = {
-            Recall: (self.good_stopped, self.good_through),
-            FalsePositiveRate: (self.bad_through, self.bad_stopped),
-            Precision: (self.bad_through, self.good_through),
-            AnsweredError: (self.bad_through, self.good_through),
-            Coverage: (self.good_stopped + self.bad_stopped, self.good_through + self.bad_through),
-        }[type(metric)]
-        return Counts.of(losses, losses + others)
+    def counts(self, rate: Metric) -> Counts:
+        """Return the losses of one rate, and the rows that count toward it."""
+        assert isinstance(rate, Rate)
+        table = {
+            Outcome.TRUE_POSITIVE: np.array([self.good_through]),
+            Outcome.FALSE_POSITIVE: np.array([self.bad_through]),
+            Outcome.FALSE_NEGATIVE: np.array([self.good_stopped]),
+            Outcome.TRUE_NEGATIVE: np.array([self.bad_stopped]),
+        }
+        return rate.count_table(table)
 
 
 @dataclass(frozen=True)
@@ -55,78 +54,71 @@ class Target:
     """One kind of promise."""
 
     keyword: str
-    claim: Metric
+    claim: Rate
     method: str
-    price: Metric  # What the promise costs. Members are ranked by it.
+    price: Rate  # What the promise costs. Members are ranked by it.
     safe_rule: str  # Completes "the classifier ...".
 
     @property
     def abstains(self) -> bool:
         """Whether the threshold decides which rows are answered, and leaves `predict` alone."""
-        return isinstance(self.price, Coverage)
+        return self.price == COVERAGE
 
     @property
     def counts_negatives(self) -> bool:
         """Whether the claim is about the negative rows."""
-        return isinstance(self.claim, FalsePositiveRate)
+        return self.claim == FALSE_POSITIVE_RATE
 
     @property
-    def claims(self) -> list[tuple[Metric, str]]:
+    def claims(self) -> dict[Rate, str]:
         """Its own claim and those beside it, each with the method that is valid there."""
         if self.method == FIXED_SEQUENCE:
-            return [(self.claim, self.method), (self.price, UNIFORM)]
-        return [(self.claim, self.method), (self.price, "binomial"), (Precision(), BAYES)]
+            return {self.claim: self.method, self.price: UNIFORM}
+        return {self.claim: self.method, self.price: BINOMIAL, PRECISION: BAYES}
+
+    def complemented(self, metric: Metric) -> int | None:
+        """Return the place in `claims` of a rate that has the same loss as this metric."""
+        if isinstance(metric, Rate) and metric.hit_weight == 1:
+            for place, rate in enumerate(self.claims):
+                if (rate.among, rate.lost) == (metric.among, metric.lost):
+                    return place
+        return None
 
     def method_beside(self, metric: Metric) -> str | None:
-        """Return the method for another metric of the flagged rows, or None if none is valid."""
-        return HARMONIC if isinstance(metric, F1) else metric.threshold_method
+        """Return the method for another metric of a classifier that this threshold decides for."""
+        if metric.name == F1.name:
+            return HARMONIC
+        if self.complemented(metric) is not None:
+            return COMPLEMENT
+        return metric.method(Sampling(has_threshold=True))
 
     def measure(
         self, confusion: Confusion, positive: Subject, proof: Mapping[str, Json]
     ) -> tuple[Measurement, ...]:
         """Return the measurement behind each of `claims`. The first keeps the proof."""
-        lead, *others = (
-            Measurement(m, (positive if m.per_class else None,), m.name, how, confusion.counts(m))
-            for m, how in self.claims
-        )
-        return replace(lead, family=LEAD, counts=replace(lead.counts, extra=proof)), *others
-
-    def confusion(self, claimed: Counts, price: Counts) -> Confusion:
-        """Rebuild the table behind the counts of the claim and of its price, as far as they say."""
-        first, second = (
-            (int(each.total), each.size - int(each.total)) for each in (claimed, price)
-        )
-        if self.method == FIXED_SEQUENCE:
-            return Confusion(first[1], first[0], second[0], 0)
-        (missed, found), (alarms, quiet) = (
-            (second, first) if self.counts_negatives else (first, second)
-        )
-        return Confusion(found, alarms, missed, quiet)
+        measurements = []
+        for rate, method in self.claims.items():
+            subject = positive if rate.per_class else None
+            counts = confusion.counts(rate)
+            family = rate.name
+            if rate == self.claim:
+                counts = replace(counts, extra=proof)
+                family = LEAD
+            measurements.append(Measurement(rate, (subject,), family, method, counts))
+        return tuple(measurements)
 
     def rate(self, value: float) -> float:
         """Return the limit on the loss that a user's figure stands for, rounded down."""
         if self.claim.side == "upper":
             return value
-        return 1 - value if 1 - (1 - value) >= value else float(np.nextafter(1 - value, 0))
+        loss = 1 - value
+        return loss if 1 - loss >= value else float(np.nextafter(loss, 0))
 
 
-TARGETS = {
-    each.keyword: each
-    for each in (
-        Target("min_recall", Recall(), ORDER_STATISTIC, FalsePositiveRate(), "flags every row"),
-        Target(
-            "max_false_positive_rate",
-            FalsePositiveRate(),
-            ORDER_STATISTIC,
-            Recall(),
-            "flags no row",
-        ),
-        Target("min_precision", Precision(), FIXED_SEQUENCE, Recall(), "flags no row"),
-        Target("max_error", AnsweredError(), FIXED_SEQUENCE, Coverage(), "answers no row"),
-    )
-}
-
-
-def target_of(claim: str) -> Target | None:
-    """Return the target that leads with a claim of this metric."""
-    return next((each for each in TARGETS.values() if each.claim.name == claim), None)
+_ALL = [
+    Target("min_recall", RECALL, ORDER_STATISTIC, FALSE_POSITIVE_RATE, "flags every row"),
+    Target("max_false_positive_rate", FALSE_POSITIVE_RATE, ORDER_STATISTIC, RECALL, "flags no row"),
+    Target("min_precision", PRECISION, FIXED_SEQUENCE, RECALL, "flags no row"),
+    Target("max_error", ANSWERED_ERROR, FIXED_SEQUENCE, COVERAGE, "answers no row"),
+]
+TARGETS = {target.keyword: target for target in _ALL}

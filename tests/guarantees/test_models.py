@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.stats import binom, norm
+from skhammer._metrics.error import ErrorRate
 
 from skhammer import HammerClassifier, certificate_table, certify, certify_model
 from skhammer._metrics.base import Level
 from skhammer._metrics.counts import Counts
-from skhammer._metrics.error import ErrorRate
 from skhammer._stats import differences
 from tests.helpers import (
     Column,

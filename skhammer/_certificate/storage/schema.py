@@ -7,6 +7,7 @@ free objects, as docs/storage.md describes.
 import math
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..._stats.size_priors import CountPrior, FractionPrior, PowerPrior
 from ..._typing import Json
 from ..._validation import MAX_MEMBERS, check_limit, check_option, invalid
 
-Reader: TypeAlias = Callable[[str, Json], object]  # Of the field's name and its value.
+Reader: TypeAlias = Callable[[str, Json], Any]  # Of the field's name and its value.
 
 _NON_FINITE = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 _MAX_DEPTH = 32
@@ -79,7 +80,13 @@ def one_of(*options: str) -> Reader:
 
 def optional(reader: Reader) -> Reader:
     """Return a reader that also takes null."""
-    return lambda name, value: None if value is None else reader(name, value)
+
+    def read(name: str, value: Json) -> object:
+        if value is None:
+            return None
+        return reader(name, value)
+
+    return read
 
 
 def list_of(item: Reader, build: Callable[[list[Any]], object] = tuple) -> Reader:
@@ -89,28 +96,30 @@ def list_of(item: Reader, build: Callable[[list[Any]], object] = tuple) -> Reade
         if not isinstance(value, list):
             raise invalid(name, value, "a list")
         check_limit(f"entries in {name}", len(value), MAX_MEMBERS, "This is not a certificate.")
-        each = f"Each entry of {name}"
-        return build([item(each, entry) for entry in value])
+        where = f"Each entry of {name}"
+        return build([item(where, entry) for entry in value])
 
     return read
 
 
-read_numbers = list_of(read_number, lambda items: np.array(items, dtype=np.float64))
-read_counts = list_of(read_count, lambda items: np.array(items, dtype=np.int64))
+read_numbers = list_of(read_number, partial(np.array, dtype=np.float64))
+read_counts = list_of(read_count, partial(np.array, dtype=np.int64))
 
 
 def read_fields(
     readers: Mapping[str, Reader], value: Mapping[str, Json], owner: str
 ) -> dict[str, Any]:
     """Read an object that must have exactly the given keys."""
-    for problem, names in (
-        ("lacks the", readers.keys() - value.keys()),
-        ("has an unknown", value.keys() - readers.keys()),
-    ):
-        if names:
-            raise ValueError(
-                f"{owner} {problem} field {min(names)[:50]!r}. Use it as to_json() wrote it."
-            )
+    remedy = "Use it as to_json() wrote it."
+    lacking = readers.keys() - value.keys()
+    if lacking:
+        raise ValueError(f"{owner} lacks the field {min(lacking)!r}. {remedy}")
+    unknown = value.keys() - readers.keys()
+    if unknown:
+        raise ValueError(
+            f"{owner} has an unknown field {min(unknown)[:50]!r}. {remedy} If a later release "
+            "wrote it, upgrade skhammer."
+        )
     return {name: reader(name, value[name]) for name, reader in readers.items()}
 
 
@@ -134,19 +143,18 @@ def read_free_object(name: str, value: Json) -> Json:
         raise invalid(name, value, "an object")
     level: list[Json] = [value]
     for _ in range(_MAX_DEPTH):
-        if any(isinstance(item, float) and not math.isfinite(item) for item in level):
-            raise invalid(name, value, "free of numbers too large for a float")
-        level = [child for item in level for child in _children(item)]
+        children: list[Json] = []
+        for item in level:
+            if isinstance(item, float) and not math.isfinite(item):
+                raise invalid(name, value, "free of numbers too large for a float")
+            if isinstance(item, dict):
+                children += item.values()
+            elif isinstance(item, list):
+                children += item
+        level = children
     if level:
         raise invalid(name, value, f"nested at most {_MAX_DEPTH} deep")
     return value
-
-
-def _children(value: Json) -> list[Json]:
-    """Return the values directly inside an object or a list."""
-    if isinstance(value, dict):
-        return list(value.values())
-    return value if isinstance(value, list) else []
 
 
 def _size_prior(name: str, value: Json) -> object:
@@ -163,8 +171,10 @@ def _size_prior(name: str, value: Json) -> object:
 
 def _subject(name: str, value: Json) -> object:
     """Read null, a label, or a list of them that names a subgroup."""
-    one = optional(read_label)
-    return (list_of(one) if isinstance(value, list) else one)(name, value)
+    reader = optional(read_label)
+    if isinstance(value, list):
+        reader = list_of(reader)
+    return reader(name, value)
 
 
 _POOL_1: dict[str, Reader] = {
@@ -187,10 +197,10 @@ _SET_CERTIFICATE_1: dict[str, Reader] = {
     "log_levels": read_numbers,
 }
 _CERTIFICATE_1: dict[str, Reader] = {
-    **_POOL_1,
     "bound": read_number,
     "empirical_risk": read_number,
     "n_samples": read_count,
+    **_POOL_1,
     "member": read_count,
     "description": read_text,
     "guaranteed": read_flag,
@@ -243,6 +253,35 @@ _CERTIFICATE_2: dict[str, Reader] = {
     "details": read_free_object,
 }
 _SET_CERTIFICATE_2: dict[str, Reader] = {**_SET_CERTIFICATE_1, "details": read_free_object}
+
+# The forms of what lies within the free objects.
+read_parts = list_of(
+    object_of({"totals": read_numbers, "counts": read_counts, "arguments": read_free_object})
+)
+read_steps = list_of(
+    object_of(
+        {
+            "source": read_text,
+            "drawn": read_flag,
+            "n_rows": read_count,
+            "n_differ": read_count,
+            "n_unlabelled": read_count,
+            "worse": list_of(read_count, list),
+            "better": list_of(read_count, list),
+        }
+    )
+)
+PROOFS: dict[str, dict[str, Reader]] = {  # A target's arguments, by its method.
+    "order_statistic": {"target": read_number, "proved": read_flag},
+    "fixed_sequence": {
+        "target": read_number,
+        "proved": read_flag,
+        "n_thresholds": read_count,
+        "losses": list_of(read_count, list),
+        "counts": list_of(read_count, list),
+        "shares": list_of(read_number, list),
+    },
+}
 
 FIELDS: dict[tuple[str, int], dict[str, Reader]] = {
     ("Certificate", 1): _CERTIFICATE_1,

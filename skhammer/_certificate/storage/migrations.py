@@ -15,31 +15,42 @@ from .schema import VERSION, State
 
 def _class_claims_1(state: State) -> list[State]:
     """Restate version 1's miss rates as recalls, and their mean as the balanced error."""
-    misses, counts, upper = state["class_errors"], state["class_samples"], state["class_bounds"]
-    if not len(state["classes"]) == len(misses) == len(counts) == len(upper):
+    misses = state["class_errors"]
+    sizes = state["class_samples"]
+    upper = state["class_bounds"]
+    if not len(state["classes"]) == len(misses) == len(sizes) == len(upper):
         raise ValueError(
             "classes, class_errors, class_samples and class_bounds must have the same length."
         )
     if state["balanced_error_bound"] is None:
         raise ValueError("balanced_error_bound must be a number where there are classes; got None.")
     with np.errstate(all="ignore"):
-        recalls = np.where(counts > 0, (counts - misses) / counts, np.nan)
+        recalls = np.where(sizes > 0, (sizes - misses) / sizes, np.nan)
         lower = np.where(1 - (1 - upper) < upper, np.nextafter(1 - upper, 0), 1 - upper)
-        balanced = float((1 - recalls).mean())
-    columns = state["classes"], recalls.tolist(), lower.tolist(), counts.tolist()
-    rows = [
-        *(("recall", on, "lower", *rest) for on, *rest in zip(*columns, strict=True)),
-        (
-            "balanced_error",
-            None,
-            "upper",
-            balanced,
-            state["balanced_error_bound"],
-            state["n_samples"],
-        ),
-    ]
-    keys = "risk", "on", "side", "observed", "bound", "n_samples"
-    return [dict(zip(keys, row, strict=True), family="classes") for row in rows]
+        balanced_error = float((1 - recalls).mean())
+    claims = []
+    for i, label in enumerate(state["classes"]):
+        claims.append(
+            {
+                "risk": "recall",
+                "on": label,
+                "side": "lower",
+                "observed": float(recalls[i]),
+                "bound": float(lower[i]),
+                "n_samples": int(sizes[i]),
+                "family": "classes",
+            }
+        )
+    mean = {
+        "risk": "balanced_error",
+        "on": None,
+        "side": "upper",
+        "observed": balanced_error,
+        "bound": state["balanced_error_bound"],
+        "n_samples": state["n_samples"],
+        "family": "classes",
+    }
+    return [*claims, mean]
 
 
 def _class_measurements_1(state: State) -> list[State]:
@@ -72,20 +83,29 @@ def _certificate_1(state: State) -> State:
         "n_samples": state["n_samples"],
         "family": "overall",
     }
+    claims = [lead]
+    measurements = []
+    if state["classes"]:
+        claims += _class_claims_1(state)
+        measurements = _class_measurements_1(state)
     return {
         **state,
-        "claims": (lead, *(_class_claims_1(state) if state["classes"] else ())),
-        "measurements": tuple(_class_measurements_1(state) if state["classes"] else ()),
+        "claims": tuple(claims),
+        "measurements": tuple(measurements),
         "evidence": "pool",
         "indicative": False,
         "details": {},
     }
 
 
+def _set_certificate_1(state: State) -> State:
+    return {**state, "details": {}}
+
+
 # By kind and by the version that a step starts from. A kind with no step did not change.
 _STEPS: dict[tuple[str, int], Callable[[State], State]] = {
     ("Certificate", 1): _certificate_1,
-    ("SetCertificate", 1): lambda state: {**state, "details": {}},
+    ("SetCertificate", 1): _set_certificate_1,
 }
 
 
@@ -102,7 +122,8 @@ def upgrade(state: State, version: int, *, kind: str) -> State:
     """Return the state of a "Certificate", "SetCertificate" or "estimator" as of today."""
     check_version(version)
     for start in range(version, VERSION):
-        state = _STEPS.get((kind, start), dict)(state)
+        if (kind, start) in _STEPS:
+            state = _STEPS[kind, start](state)
     return state
 
 
@@ -128,21 +149,24 @@ class VersionedPickle:
 
     # Fitted attributes that earlier releases did not set, with what stands in for each.
     _added_attributes: ClassVar[Mapping[str, object]] = {}
-    # Keywords that they did not have. While None or False, stored fingerprints stay as they were.
-    _added_keywords: ClassVar[tuple[str, ...]] = ()
 
     def __getstate__(self) -> State | tuple[State, State]:
         state: Any = super().__getstate__()
-        # A subclass with __slots__ has those as a second part.
-        return (stamp(state[0] or {}), state[1]) if isinstance(state, tuple) else stamp(state or {})
+        if isinstance(state, tuple):  # A subclass with __slots__ has those as a second part.
+            return stamp(state[0] or {}), state[1]
+        return stamp(state or {})
 
     def __setstate__(self, stored: State | tuple[State | None, State]) -> None:
-        state, slots = stored if isinstance(stored, tuple) else (stored, {})
+        if not isinstance(stored, tuple):
+            stored = stored, {}
+        state, slots = stored
         state = unstamp(state or {}, "estimator")
-        if any(name.endswith("_") and not name.startswith("_") for name in state):
+        is_fitted = any(name.endswith("_") and not name.startswith("_") for name in state)
+        if is_fitted:
             state = {**self._added_attributes, **state}
         state = {**dict(_keyword_defaults(type(self))), **state}
-        getattr(super(), "__setstate__", vars(self).update)(state)
+        set_state = getattr(super(), "__setstate__", vars(self).update)
+        set_state(state)
         for name, value in slots.items():
             setattr(self, name, value)
 
@@ -150,7 +174,8 @@ class VersionedPickle:
 def _keyword_defaults(kind: type) -> Iterator[tuple[str, object]]:
     """Yield each constructor's defaults, the subclass's last, but none that would hide a method."""
     for owner in reversed(kind.__mro__):
-        if inspect.isfunction(constructor := vars(owner).get("__init__")):
+        constructor = vars(owner).get("__init__")
+        if inspect.isfunction(constructor):
             for name, parameter in inspect.signature(constructor).parameters.items():
                 if parameter.default is not parameter.empty and not hasattr(kind, name):
                     yield name, parameter.default

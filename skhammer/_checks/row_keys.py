@@ -1,5 +1,0 @@
-"""Former home of some names."""  # adapter
-
-from .hashes import Keys
-
-__all__ = ["Keys"]

@@ -1,5 +1,0 @@
-"""Names that are defined elsewhere."""
-
-from .tuning import SuccessiveHalving  # adapter
-
-__all__ = ["SuccessiveHalving"]

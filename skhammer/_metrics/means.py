@@ -1,0 +1,114 @@
+"""The mean of a rate over the classes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._stats import combination, convex_order, macro_f1
+from .base import (
+    BINOMIAL,
+    COMBINED,
+    RATIO,
+    Composite,
+    Input,
+    Level,
+    Metric,
+    Sampling,
+    planned_upper,
+)
+from .counts import Counts, Predictions
+from .rates import Rate
+
+DERIVED = "derived"  # The method of a claim that has no counts of its own.
+
+
+class BalancedError(Metric):
+    """The mean of the classes' miss rates. `Evidence` derives it from the recalls' own bounds."""
+
+    def method(self, sampling: Sampling) -> str:
+        return DERIVED
+
+    def count(self, predictions: Predictions) -> Counts:
+        return Counts.zeros(0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassMean(Composite):
+    """Its part has the rate's counts for each class.
+
+    As in scikit-learn, the observed figure leaves out a class with no row that counts. The bound
+    gives that class the worst rate.
+    """
+
+    rate: Rate
+    # Bounds it on independent rows, where the classes can share the level for less than its split.
+    combine: Callable[[Rate, Counts, Level], float]
+
+    needs = frozenset[Input]({"truth", "predicted"})
+
+    def method(self, sampling: Sampling) -> str | None:
+        if sampling.anytime:
+            return None
+        method = self.rate.method(sampling)
+        return COMBINED if method == BINOMIAL else method
+
+    def count_part(self, predictions: Predictions) -> Counts:
+        return self.rate.count(predictions)
+
+    def loss_of(self, part: Counts) -> float:
+        if not part.sizes.any():
+            return math.nan
+        return float(np.nanmean(self.rate.observed_loss(part)))
+
+    def upper_of(self, part: Counts, level: Level) -> float:
+        if len(part) == 1:  # One class is never all that there are.
+            return 1.0
+        if level.method == COMBINED:
+            return self.combine(self.rate, part, replace(level, method=BINOMIAL))
+        n_shares = len(part)
+        if self.rate.labels_fix_rows and level.method != RATIO:
+            n_shares = int(np.count_nonzero(part.sizes))  # The labels say which classes occur.
+        return _mean_of_bounds(self.rate, part, level.shared(n_shares))
+
+
+def _mean_of_bounds(rate: Rate, classes: Counts, level: Level) -> float:
+    return float(rate.upper(classes, level).mean())
+
+
+def combine_recalls(recall: Rate, classes: Counts, level: Level) -> float:
+    """Bound the mean miss rate. Given the labels, the misses are independent binomial counts."""
+    present = classes.take(classes.sizes > 0)
+    if len(present) == 1:
+        upper = _mean_of_bounds(recall, present, level)
+    elif len(present) == 2:
+        upper = _by_corners(recall, present, level)
+    else:
+        # Each class's miss rate is an average over its subsets of the smallest class's size.
+        size = len(present) * int(present.sizes.min()) * level.scale
+        upper = convex_order.upper(size * float(present.means.mean()), size, float(level.log))
+    n_absent = len(classes) - len(present)
+    return (len(present) * upper + n_absent) / len(classes)
+
+
+def _by_corners(rate: Rate, pair: Counts, level: Level) -> float:
+    spread = math.sqrt(pair.sizes[0] / pair.sizes[1])
+    uppers = []
+    for i, logs in enumerate(combination.corners(spread, float(level.log))):
+        uppers.append(rate.upper(pair.take([i] * logs.size), replace(level, log=logs)))
+    return float(np.max(uppers[0] + uppers[1])) / 2
+
+
+def combine_f1s(f1: Rate, classes: Counts, level: Level) -> float:
+    """Take the mean of the classes' own bounds or, if that is smaller, one that pools them."""
+    n_classes = len(classes)
+    each_class = replace(level, times=None).shared(n_classes)
+    if n_classes <= 3:  # Pooling gains too little.
+        upper = _mean_of_bounds(f1, classes, each_class)
+    else:
+        log_rest = float(level.log) + math.log1p(-1 / n_classes)
+        pooled = macro_f1.upper(classes.sizes - classes.totals, classes.totals, log_rest)
+        upper = min(pooled, _mean_of_bounds(f1, classes, each_class.shared(n_classes)))
+    observed = float(np.nanmean(f1.observed_loss(classes)))
+    return float(planned_upper(observed, upper, level))
