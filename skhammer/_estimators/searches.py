@@ -353,11 +353,11 @@ class HammerGridSearchCV(BlockSearch):
         one point, such as ``{}``, each member is fitted once.
     metrics : str or list of str, default=None
         Metrics to claim beside the usual ones, on all rows and in each subgroup: "accuracy",
-        "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "precision",
-        "recall", "roc_auc" or "selection_rate", or with `subgroups` one of "error_gap",
-        "false_positive_rate_gap", "recall_gap" and "selection_rate_gap".
-        The first takes the place of the error rate: the search tunes and draws by it, and it leads
-        the printout.
+        "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "npv",
+        "precision", "recall", "roc_auc", "selection_rate" or "specificity", or with `subgroups` one
+        of "error_gap", "false_positive_rate_gap", "recall_gap" and "selection_rate_gap". The first
+        takes the place of the error rate: the search tunes and draws by it, and it leads the
+        printout.
     pos_label : label, default=None
         The positive class, for those of `metrics` that have one. With two classes the default is
         ``classes_[1]``; with more, it must be given.
@@ -496,11 +496,11 @@ class HammerRandomizedSearchCV(BlockSearch):
         The number of candidates to sample. It does not enter the bound.
     metrics : str or list of str, default=None
         Metrics to claim beside the usual ones, on all rows and in each subgroup: "accuracy",
-        "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "precision",
-        "recall", "roc_auc" or "selection_rate", or with `subgroups` one of "error_gap",
-        "false_positive_rate_gap", "recall_gap" and "selection_rate_gap".
-        The first takes the place of the error rate: the search tunes and draws by it, and it leads
-        the printout.
+        "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "npv",
+        "precision", "recall", "roc_auc", "selection_rate" or "specificity", or with `subgroups` one
+        of "error_gap", "false_positive_rate_gap", "recall_gap" and "selection_rate_gap". The first
+        takes the place of the error rate: the search tunes and draws by it, and it leads the
+        printout.
     pos_label : label, default=None
         The positive class, for those of `metrics` that have one. With two classes the default is
         ``classes_[1]``; with more, it must be given.

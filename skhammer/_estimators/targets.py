@@ -192,11 +192,11 @@ class HammerThresholdClassifier(TargetClassifier):
         The share of flagged rows that must be positive, with as high a recall as can be.
     metrics : str or list of str, default=None
         Metrics to claim beside the usual ones, on all rows and in each subgroup: "accuracy",
-        "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "precision",
-        "recall", "roc_auc" or "selection_rate", or with `subgroups` one of "error_gap",
-        "false_positive_rate_gap", "recall_gap" and "selection_rate_gap".
-        The target still leads. All but "roc_auc" and "brier" must hold at every threshold that
-        could have been chosen, so their bounds are wider than on fresh rows.
+        "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "npv",
+        "precision", "recall", "roc_auc", "selection_rate" or "specificity", or with `subgroups` one
+        of "error_gap", "false_positive_rate_gap", "recall_gap" and "selection_rate_gap". The target
+        still leads. All but "roc_auc" and "brier" must hold at every threshold that could have been
+        chosen, so their bounds are wider than on fresh rows.
     pos_label : label, default=None
         The positive class. None is ``classes_[1]``.
     response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
@@ -345,10 +345,10 @@ class HammerSelectiveClassifier(TargetClassifier):
         The limit on the error rate among the rows that are answered.
     metrics : str or list of str, default=None
         Metrics to claim beside the usual ones, on all rows and in each subgroup: "accuracy",
-        "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "precision",
-        "recall", "roc_auc" or "selection_rate", or with `subgroups` one of "error_gap",
-        "false_positive_rate_gap", "recall_gap" and "selection_rate_gap".
-        They are about :meth:`predict` on every row, answered or not. The target still leads.
+        "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "npv",
+        "precision", "recall", "roc_auc", "selection_rate" or "specificity", or with `subgroups` one
+        of "error_gap", "false_positive_rate_gap", "recall_gap" and "selection_rate_gap". They are
+        about :meth:`predict` on every row, answered or not. The target still leads.
     pos_label : label, default=None
         The positive class, for those of `metrics` that have one. With two classes the default is
         ``classes_[1]``; with more, it must be given.

@@ -198,10 +198,10 @@ def certify_predictions(
         "brier" needs probabilities. If `metrics` is None, the ROC AUC is claimed.
     metrics : str or list of str, default=None
         Metrics to claim beside the usual ones, on all rows and in each subgroup: "accuracy",
-        "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "precision",
-        "recall", "roc_auc" or "selection_rate"; with `subgroups`, "error_gap",
-        "false_positive_rate_gap", "recall_gap" or "selection_rate_gap"; and with a `baseline`,
-        "error_difference" or "recall_difference". The first leads the printout.
+        "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "npv",
+        "precision", "recall", "roc_auc", "selection_rate" or "specificity"; with `subgroups`,
+        "error_gap", "false_positive_rate_gap", "recall_gap" or "selection_rate_gap"; and with a
+        `baseline`, "error_difference" or "recall_difference". The first leads the printout.
     pos_label : label, default=None
         The positive class, for those of `metrics` that have one. With two classes the default is
         the second in sorted order; with more, it must be given.
@@ -336,10 +336,10 @@ def certify_model(
         difference and the selection rate can be claimed.
     metrics : str or list of str, default=None
         Metrics to claim beside the usual ones, on all rows and in each subgroup: "accuracy",
-        "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "precision",
-        "recall", "roc_auc" or "selection_rate"; with `subgroups`, "error_gap",
-        "false_positive_rate_gap", "recall_gap" or "selection_rate_gap"; and with a `baseline`,
-        "error_difference" or "recall_difference". The first leads the printout.
+        "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "npv",
+        "precision", "recall", "roc_auc", "selection_rate" or "specificity"; with `subgroups`,
+        "error_gap", "false_positive_rate_gap", "recall_gap" or "selection_rate_gap"; and with a
+        `baseline`, "error_difference" or "recall_difference". The first leads the printout.
     pos_label : label, default=None
         The positive class, for those of `metrics` that have one. With two classes the default is
         the second in sorted order; with more, it must be given.

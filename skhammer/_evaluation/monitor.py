@@ -48,13 +48,14 @@ class RiskMonitor(VersionedPickle):
 
     Parameters
     ----------
-    risk : {"error", "recall", "precision", "false_positive_rate", "f1"}
-        The metric to watch.
+    risk : str
+        The rate to watch: "error", "accuracy", "recall", "precision", "false_positive_rate",
+        "specificity", "npv" or "f1".
     limit : float
         The most that an error or a false-positive rate may be, or the least that the others may be.
     on : label, default=None
-        The positive class, for all but "error". None is 1 or True, if the other label is 0, False
-        or -1.
+        The positive class, for all but "error" and "accuracy". None is 1 or True, if the other
+        label is 0, False or -1.
     delta : float, default=0.05
         The probability of a false alarm, over all time.
 

@@ -36,6 +36,8 @@ _ALL = [
     RECALL,
     PRECISION,
     FALSE_POSITIVE_RATE,
+    Rate("specificity", among=~POSITIVE, hit=~FLAGGED, side="lower"),
+    Rate("npv", "NPV", among=~FLAGGED, hit=~POSITIVE, side="lower"),
     F1,
     SELECTION_RATE,
     ANSWERED_ERROR,
