@@ -77,7 +77,8 @@ class ThresholdDraw(PoolDraw):
             place = self.target.complemented(measurement.metric)
             if place is None:
                 raise validation.cannot_check(f"{measurement.metric.name!r} beside this target")
-            return self.upper(self.promised[place], level)
+            promise = self.promised[place]
+            return self.upper(promise, replace(level, method=promise.method))
         log_level = float(level.log)
         if measurement is self.promised[0]:
             upper = np.array([self._upper_of_lead(log_level)])

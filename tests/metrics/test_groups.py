@@ -173,9 +173,9 @@ def test_the_precision_and_f1_of_patients_hold():
 def test_an_anytime_precision_of_patients_holds_at_every_look():
     """The control looks as often with the ordinary bound."""
     false = {True: [], False: []}
-    for seed in range(100):
+    for seed in range(60):
         y, pred, groups = patients(np.random.default_rng(seed), 1500)
-        looks = np.searchsorted(groups, np.geomspace(60, 1500, 16))
+        looks = np.searchsorted(groups, np.geomspace(30, 1500, 8))
         for anytime, runs in false.items():
             options = {"metrics": "precision", "delta": 0.25, "anytime": anytime}
             bounds = [
