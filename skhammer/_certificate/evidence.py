@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._metrics import RECALL
-from .._metrics.base import ANYTIME, TRIVIAL, Level
-from .._metrics.means import DERIVED
+from .._metrics.base import ANYTIME, DERIVED, TRIVIAL, Level
 from .._metrics.measurements import CLASSES, Measurement
 from .._typing import Floats, Json
 from .claims import Claim, as_subject, claims_from, on_side, subject_of

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._metrics.base import DERIVED
 from .._metrics.counts import Counts
-from .._metrics.means import DERIVED
 from .._stats.size_priors import PublicSizePrior
 from .._typing import Floats, Ints, Subject
 from .claims import Claim, claims_from

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .._certificate.claims import Caveat
 from .._data.dataset import Dataset
-from .._fitting.predictions import predict_batches, predict_rows, threshold_outcomes
+from .._fitting.predictions import predict_rows, threshold_outcomes
 from .._metrics.base import SCORES, Composite, Input
 from .._metrics.counts import Counts, Predictions
 from .._metrics.measurements import MetricSet
@@ -184,9 +184,8 @@ def _compare(
 ) -> PredictionCheck:
     order = np.random.default_rng(0).permutation(held_out.size)
     rows = held_out[order]
-    batches = list(predict_batches(model, data, rows))
-    predictions = Predictions.join(batches)
-    counted = data.metrics.count(batches)
+    predictions = predict_rows(model, data, rows)
+    counted = data.metrics.count(predictions)
 
     gap = 0.0  # At least so many rows were predicted otherwise.
     is_worse = False

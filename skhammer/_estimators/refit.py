@@ -42,18 +42,8 @@ from .._typing import Classifier, Codes, Floats, Json, Labels, Rows, Table
 _WORSE_THAN_ANY = 3.0  # Than any sum of two rates.
 
 
-def check_refit(
-    refit: object, unlabeled: Table | None, data: Dataset, requested: list[Metric]
-) -> Table | None:
-    """Return the unlabelled rows if there is to be a refit. Refuse what has no theorem."""
-    if not isinstance(refit, bool | np.bool_):
-        raise validation.invalid("refit", refit, "True or False (scoring alone picks the winner)")
-    if not refit:
-        if unlabeled is not None:
-            raise ValueError(
-                "X_unlabeled is used only with refit=True. Pass that, or leave it out."
-            )
-        return None
+def check_refit(unlabeled: Table | None, data: Dataset, requested: list[Metric]) -> Table:
+    """Return the unlabelled rows for a refit. Refuse what has no theorem."""
     uncovered = []
     if data.groups is not None:
         uncovered.append("groups")

@@ -83,10 +83,18 @@ class BaseSearch(BaseHammer):
         # Check.
         delta = validation.check_delta(self.delta)
         fraction = validation.check_share("top_fraction", self.top_fraction, allow_one=True)
+        if not isinstance(self.refit, bool | np.bool_):
+            wanted = "True or False (scoring alone picks the winner)"
+            raise validation.invalid("refit", self.refit, wanted)
         candidates = list_candidates(call, self._points(call.seed), self._count_members)
         data = self._check_data(call, candidates)
         requested = check_metrics(self.metrics, data, candidates)
-        unlabeled = check_refit(self.refit, unlabeled, data, requested)
+        if self.refit:
+            unlabeled = check_refit(unlabeled, data, requested)
+        elif unlabeled is not None:
+            raise ValueError(
+                "X_unlabeled is used only with refit=True. Pass that, or leave it out."
+            )
         data, method = self._with_metrics(data, requested)
         n_members = self._count_members(data)
         check_pool_size(len(candidates) * n_members)

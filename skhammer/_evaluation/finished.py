@@ -136,7 +136,7 @@ def _certify(
     caveats = [*caveats, *check_group_count(request.groups)]
 
     selection = NoSelection(delta=request.delta)
-    counts = metrics.count([predictions])
+    counts = metrics.count(predictions)
     measurements = metrics.measure(counts, predictions, selection.log_level)
     subgroups = request.subgroups
     if subgroups is not None:

@@ -22,11 +22,10 @@ from .._data.subgroups import Subgroups
 from .._fitting.predictions import threshold_outcomes
 from .._fitting.wrappers import layers
 from .._metrics import metric_named
-from .._metrics.base import BY_RATIO, TRIVIAL, CannotCount, Level, Metric
+from .._metrics.base import BY_RATIO, DERIVED, TRIVIAL, CannotCount, Level, Metric
 from .._metrics.counts import UNLABELLED, Counts, Predictions
 from .._metrics.differences import BASELINE_ONLY, argument_of
 from .._metrics.losses import Cost
-from .._metrics.means import DERIVED
 from .._metrics.measurements import COPIES, Measurement
 from .._metrics.targets import Confusion
 from .._typing import Bools, Label, Predictor, Subject, Table

@@ -25,7 +25,7 @@ from .._data.tables import take, take_columns, width
 from .._metrics.counts import Counts
 from .._typing import Classifier, Params, Rows, Table
 from .candidates import Candidate
-from .predictions import Misuse, predict_batches
+from .predictions import Misuse, predict_rows
 from .wrappers import is_pairwise, splits_by_group, steps_by_prefix, unwrap_frozen, without_autolog
 
 Key = TypeVar("Key")
@@ -49,15 +49,15 @@ def evaluate_lead(
     model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None
 ) -> Evaluation:
     """Count the metric that members are tuned and drawn by."""
-    predictions = predict_batches(model, data, rows, columns)
-    return Evaluation(data.metrics.count(predictions, lead_only=True))
+    predictions = predict_rows(model, data, rows, columns)
+    return Evaluation([data.metrics.lead.count(predictions)])
 
 
 def evaluate_all(
     model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None
 ) -> Evaluation:
     """Count every metric that the member's certificate would claim."""
-    predictions = predict_batches(model, data, rows, columns)
+    predictions = predict_rows(model, data, rows, columns)
     return Evaluation(data.metrics.count(predictions))
 
 

@@ -107,25 +107,24 @@ def _encode_predictions(predicted: Labels, data: Dataset, rows: Rows) -> Codes:
     return codes
 
 
-def predict_batches(
-    model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None = None
-) -> Iterator[Predictions]:
-    """Yield the predicted classes of the rows, or of all rows for None, and the lead's scores."""
-    for batch in batches(data.X, rows):
-        output = model.predict(member_input(data.X, batch, columns))
-        codes = _encode_predictions(_one_per_row(output, batch.size), data, batch)
-        predictions = data.predictions(batch, codes)
-        for name in data.metrics.lead.needs & SCORES:
-            scores: dict[str, Any] = {name: read_scores(model, name, data, batch, columns)}
-            predictions = replace(predictions, **scores)
-        yield predictions
+def _predict_batch(
+    model: Classifier, data: Dataset, rows: Rows, columns: Rows | None
+) -> Predictions:
+    output = model.predict(member_input(data.X, rows, columns))
+    codes = _encode_predictions(_one_per_row(output, rows.size), data, rows)
+    predictions = data.predictions(rows, codes)
+    for name in data.metrics.lead.needs & SCORES:
+        scores: dict[str, Any] = {name: read_scores(model, name, data, rows, columns)}
+        predictions = replace(predictions, **scores)
+    return predictions
 
 
 def predict_rows(
     model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None = None
 ) -> Predictions:
-    """Return those predictions in one piece."""
-    return Predictions.join(list(predict_batches(model, data, rows, columns)))
+    """Return the predicted classes of the rows, or of all rows for None, and the lead's scores."""
+    parts = [_predict_batch(model, data, batch, columns) for batch in batches(data.X, rows)]
+    return Predictions.join(parts)
 
 
 def threshold_outcomes(

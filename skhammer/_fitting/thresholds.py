@@ -175,7 +175,7 @@ class ThresholdSelector:
             predicted = np.where(through, positive, 1 - positive).astype(np.int32)
             predictions = data.predictions(rows, predicted)
         return Thresholded(
-            data.metrics.count([predictions]),
+            data.metrics.count(predictions),
             threshold=threshold,
             method=method,
             confusion=Confusion.of(through, scored.good),

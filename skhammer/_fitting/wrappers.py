@@ -21,7 +21,7 @@ class Hammer:
     """Marks this library's classifiers, for the layers that come before them."""
 
     certificate_: Any
-    _upstream: str | None  # The fingerprint of the Pipeline steps that it was fitted behind.
+    _upstream: str | None  # The hash of the Pipeline steps that it was fitted behind.
     get_params: Callable[..., dict[str, Any]]
 
 
@@ -215,5 +215,4 @@ class _Pause:
                     self._entered.close()
 
 
-# Use it in a `with`. As a decorator it would add a frame, at which `call_stack` stops reading.
 without_autolog = _Pause()

@@ -2,11 +2,11 @@
 
 from .. import _validation as validation
 from .auc import RocAuc
-from .base import Metric
+from .base import Derived, Metric
 from .differences import Difference
 from .gaps import Gap
 from .losses import Brier, Cost, Loss
-from .means import BalancedError, ClassMean, combine_f1s, combine_recalls
+from .means import ClassMean, combine_f1s, combine_recalls
 from .rates import ALL, FLAGGED, POSITIVE, RIGHT, AbstentionRate, Rate
 
 ERROR = Rate("error", "error rate", among=ALL, hit=~RIGHT, side="upper")
@@ -25,7 +25,7 @@ COVERAGE = AbstentionRate(
     "coverage", "share of rows answered", among=ALL, hit=FLAGGED, side="lower"
 )
 
-BALANCED_ERROR = BalancedError("balanced_error")
+BALANCED_ERROR = Derived("balanced_error")
 ERROR_DIFFERENCE = Difference("error_difference", "error rate minus the baseline's", rate=ERROR)
 ROC_AUC = RocAuc("roc_auc", "ROC AUC", side="lower", scorer="roc_auc")
 

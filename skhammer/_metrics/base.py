@@ -26,6 +26,7 @@ CHERNOFF = "chernoff"
 RATIO = "ratio"  # Gaffke's, for groups that differ in mass.
 ANYTIME_RATIO = "anytime_ratio"
 COMBINED = "combined"  # Independent binomial counts, which share the level at less than its split.
+DERIVED = "derived"  # It has no counts of its own.
 TRIVIAL = "trivial"  # A check has taken the guarantee from this metric alone.
 # Binomial inversion at every threshold at once, for one that was chosen on the rows that count.
 UNIFORM = "uniform"  # The losses all lie on one side of it.
@@ -186,6 +187,16 @@ class Metric:
             return self.name
         usual = {"recall": "miss_rate", "precision": "false_discovery_rate"}
         return usual.get(self.name, f"one_minus_{self.name}")
+
+
+class Derived(Metric):
+    """The mean of the classes' miss rates, which `Evidence` takes from the recalls' own bounds."""
+
+    def count(self, predictions: Predictions) -> Counts:
+        return Counts.zeros(0)
+
+    def method(self, sampling: Sampling) -> str:
+        return DERIVED
 
 
 @dataclass(frozen=True)

@@ -14,24 +14,11 @@ from .base import (
     Composite,
     Input,
     Level,
-    Metric,
     Sampling,
     planned_upper,
 )
 from .counts import Counts, Predictions
 from .rates import Rate
-
-DERIVED = "derived"  # The method of a claim that has no counts of its own.
-
-
-class BalancedError(Metric):
-    """The mean of the classes' miss rates. `Evidence` derives it from the recalls' own bounds."""
-
-    def method(self, sampling: Sampling) -> str:
-        return DERIVED
-
-    def count(self, predictions: Predictions) -> Counts:
-        return Counts.zeros(0)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """Decide which metrics a certificate claims, and label their counts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, cast
@@ -269,11 +269,8 @@ class MetricSet:
             return CHERNOFF
         return method
 
-    def count(self, batches: Iterable[Predictions], *, lead_only: bool = False) -> list[Counts]:
-        """Count a member's metrics, or just the leading one."""
-        predictions = Predictions.join(list(batches))
-        if lead_only:
-            return [self.lead.count(predictions)]
+    def count(self, predictions: Predictions) -> list[Counts]:
+        """Count the metrics that every member counts."""
         return [metric.count(predictions) for metric in self.of_members]
 
     def measurement(self, metric: Metric, counts: Counts, method: str) -> Measurement:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Flag, auto
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -78,24 +79,24 @@ class Rate(Metric):
     hit: Outcome
     hit_weight: float = 1.0
 
-    @property
+    @cached_property
     def lost(self) -> Outcome:
         """The outcomes that count against it."""
         if self.side == "upper":
             return self.among & self.hit
         return self.among & ~self.hit
 
-    @property
+    @cached_property
     def needs(self) -> frozenset[Input]:
         if {self.among, self.hit} <= {ALL, FLAGGED, ~FLAGGED}:
             return frozenset({"predicted"})
         return frozenset({"truth", "predicted"})
 
-    @property
+    @cached_property
     def takes_class(self) -> bool:
         return not {self.among, self.hit} <= {ALL, RIGHT, ~RIGHT}
 
-    @property
+    @cached_property
     def per_class(self) -> bool:
         return Outcome.TRUE_NEGATIVE not in self.among
 
@@ -146,8 +147,8 @@ class Rate(Metric):
 
     def count_table(self, table: Mapping[Outcome, Ints]) -> Counts:
         """Count from the number of rows that have each outcome."""
-        losses = sum(table.get(outcome, 0) for outcome in self.lost)
-        sizes = sum(table.get(outcome, 0) for outcome in self.among)
+        losses = sum(n_rows for outcome, n_rows in table.items() if outcome in self.lost)
+        sizes = sum(n_rows for outcome, n_rows in table.items() if outcome in self.among)
         return Counts(np.asarray(losses, np.float64), np.asarray(sizes, np.int64))
 
     @property

@@ -18,7 +18,6 @@ from .._typing import Floats, Ints
 from .gaffke import log_chance
 
 _BLOCKS = 1000
-MAX_CELLS = 2 * _BLOCKS
 
 _BAND_SHARE = 0.01  # Of the level.
 _PAD = 1e-6  # On the log of the level. It covers the rounding, the integral and the roots.

@@ -21,6 +21,7 @@ from ..._metrics.base import (
     BY_HISTOGRAM,
     CHERNOFF,
     COMBINED,
+    DERIVED,
     TRIVIAL,
     UNDER_A_THRESHOLD,
     Metric,
@@ -28,7 +29,6 @@ from ..._metrics.base import (
 from ..._metrics.counts import HITS, Counts
 from ..._metrics.differences import BASELINE_ONLY, N_UNLABELLED
 from ..._metrics.gaps import COLUMNS
-from ..._metrics.means import DERIVED
 from ..._metrics.measurements import LEAD, Measurement
 from ..._metrics.targets import (
     BAYES,
