@@ -28,6 +28,11 @@ def fractional_bound(c):
     return fractional_root(c.member_losses[c.member], c.n_samples, level, weight)
 
 
+def bounds_if_drawn(certificate):
+    """The library's own bound on each member's loss, had that member been drawn. No oracle."""
+    return certificate._evidence.selection.uppers_if_drawn()
+
+
 def kl_inverse(risk, budget):
     def excess(p):
         return rel_entr(risk, p) + rel_entr(1 - risk, 1 - p) - budget

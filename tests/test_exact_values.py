@@ -49,6 +49,7 @@ from tests.helpers import (
     kl_inverse,
     predictions,
 )
+from tests.metrics.oracles import ratio_bound
 
 DELTA = 0.07  # No default, so that a delta which is not passed on shows.
 exactly = partial(pytest.approx, rel=1e-9, abs=0)
@@ -176,9 +177,15 @@ units_and_losses = pytest.mark.parametrize(
 
 
 def claimed(c):
-    found = {(each.risk, each.on): each.bound for each in c.claims}
-    assert len(found) == len(c.claims)
-    return found
+    """Key each bound by its metric and its class, and by its subgroup if it has one."""
+    bounds = {}
+    for claim in c.claims:
+        key = claim.risk, claim.on
+        if claim.subgroup is not None:
+            key += (claim.subgroup,)
+        bounds[key] = claim.bound
+    assert len(bounds) == len(c.claims)
+    return bounds
 
 
 def by_unit(losses, groups=None):
@@ -192,12 +199,17 @@ def add_up(losses, groups=None):
 
 
 def usual_claims(y, predicted, parts, level, groups=None, costs=None, by_gaffke=True):
-    """Work out every claim about a classifier whose level is known."""
+    """Work out every claim about a classifier whose level is known.
+
+    Only the overall claim can get Chernoff's bound where there are groups. The others are ratios.
+    """
     wrong, classes = y != predicted, np.unique(y).tolist()
 
     def upper(rows, level, costs=None):
         losses, largest = (wrong, 1) if costs is None else (costs[y, predicted], costs.max())
-        units = by_unit(losses[rows], None if groups is None else groups[rows]) / largest
+        if groups is not None and not rows.all():
+            return largest * ratio_bound(losses / largest, rows, groups, level)
+        units = by_unit(losses[rows], groups) / largest
         if groups is None and costs is None:
             return binomial(units.sum(), units.size, level)
         return largest * (gaffke(units, level) if by_gaffke else chernoff(*add_up(units), level))
@@ -206,11 +218,14 @@ def usual_claims(y, predicted, parts, level, groups=None, costs=None, by_gaffke=
     misses = {k: upper(y == k, level / len(classes)) for k in classes}
     subgroups = {(name, x): (parts[name] == x).to_numpy() for name in parts for x in {*parts[name]}}
     return {
-        (risk, None): upper(slice(None), level, costs),
+        (risk, None): upper(np.ones(y.size, bool), level, costs),
         ("balanced_error", None): np.mean(list(misses.values())),
         **{("recall", k): 1 - miss for k, miss in misses.items()},
         **{("precision", k): 1 - upper(predicted == k, level / len(classes)) for k in classes},
-        **{(risk, on): upper(at, level / len(subgroups), costs) for on, at in subgroups.items()},
+        **{
+            (risk, None, name): upper(rows, level / len(subgroups), costs)
+            for name, rows in subgroups.items()
+        },
     }
 
 
@@ -222,9 +237,8 @@ def test_a_finished_model(columns, groups, costs):
     expected = usual_claims(Y, X[:, 0], PARTS[columns], DELTA, groups, costs)
     assert claimed(c) == exactly(expected)
     risk, n = add_up(X[:, 0] != Y if costs is None else costs[Y, X[:, 0]] / 5, groups)
-    one = np.ones(1)
-    means = averages(risk / n, n * one, one, one, one, DELTA) * (1 if costs is None else 5)
-    assert [c.average_bound, c.sharp_average_bound] == exactly(means[:2])
+    assert c.empirical_risk == exactly(risk / n * (1 if costs is None else 5))
+    assert (c.average_bound, c.sharp_average_bound) == (None, None)
 
 
 def searched(model, n_choices, X, y, **given):
@@ -269,9 +283,9 @@ def test_an_estimator(name, n_choices, groups, costs):
     else:
         factors = fraction * (density * fraction < 1 + 1e-12)
     level, units = delta * factors[c.member], None if groups is None else groups[rows]
-    by_gaffke = not name.startswith(("classifier", "search"))
+    by_gaffke = name != "classifier"
     expected = usual_claims(y, predicted, PARTS.iloc[rows], level, units, costs, by_gaffke)
-    if name.startswith(("grid", "randomized")) and groups is None and costs is None:
+    if fraction is not None and groups is None and costs is None:
         weight = min(fraction * density[c.member], 1)
         expected["error", None] = fractional_root(*add_up(y != predicted), level, weight)
     assert claimed(c) == exactly(expected)
@@ -301,7 +315,7 @@ def test_uncopied_rows(costs):
         risk, expected = "error", binomial(*add_up(y[rows] != predicted), DELTA / 5)
     else:
         risk, expected = "cost", 3 * gaffke(costs[y[rows], predicted] / 3, DELTA / 5)
-    assert model.certificate_.claim(risk, "uncopied rows").bound == exactly(expected)
+    assert model.certificate_.claim(risk, subgroup="uncopied rows").bound == exactly(expected)
 
 
 # The difference from a baseline. Only the model errs on b rows, and only the baseline on c.
@@ -481,8 +495,8 @@ def under_a_threshold(wrong, parts, level):
     """Work out the subgroups' claims, where their rows helped to set the threshold."""
     counts = {(name, x): add_up(wrong[parts[name] == x]) for name in parts for x in {*parts[name]}}
     return {
-        ("error", on): binomial(errors, n - 2, level / len(counts) / (n + 1) ** 2)
-        for on, (errors, n) in counts.items()
+        ("error", None, subgroup): binomial(errors, n - 2, level / len(counts) / (n + 1) ** 2)
+        for subgroup, (errors, n) in counts.items()
     }
 
 
@@ -529,11 +543,14 @@ def test_the_claims_of_an_order_statistic(keyword, label, n_choices, frozen):
 @pytest.mark.parametrize("keyword", ["min_precision", "max_error"])
 @pytest.mark.filterwarnings("ignore:.*could not be proved")  # On the search's own folds.
 def test_the_claims_of_a_sequence(keyword, frozen, times, n_choices):
-    """A trained sequence has a threshold for each tier. A frozen one has 1,023, and one for all."""
+    """A trained sequence has a threshold for each tier. A frozen one has 1,023, and one for all.
+
+    The fallback, which lets no row through, counts as one more.
+    """
     second = {(True, 1): (200, 63), (True, 4): (160, 69), (False, 1): (200, 60)}[frozen, times]
     given = np.array([(3, 200, 4), (2, *second), (1, 100, 200), (-0.5, 50, 60)]) * [1, times, times]
     model, c, X, y, parts, level = fit_target(keyword, frozen, n_choices, *tiers(*given))
-    n_thresholds, predicted = 1024 if frozen else 4, model.predict(X)
+    n_thresholds, predicted = 1025 if frozen else 5, model.predict(X)
     if keyword == "max_error":
         through, good = model.answers(X), predicted == y
         counted, expected = np.ones(y.size, bool), usual_claims(y, predicted, parts, level)

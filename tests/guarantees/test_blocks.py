@@ -7,13 +7,13 @@ import pytest
 from scipy.stats import binom
 
 from skhammer import FractionPrior, HammerGridSearchCV, certify
-from skhammer._certificate.record import bounds_if_drawn
 from skhammer._fitting import jobs, pool
 from skhammer._fitting.tuning import SuccessiveHalving
 from tests.helpers import (
     Column,
     assert_fails,
     assert_holds,
+    bounds_if_drawn,
     fractional_root,
     noisy_copies,
     true_risk,

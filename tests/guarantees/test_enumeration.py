@@ -10,8 +10,7 @@ from scipy.stats import binom
 from sklearn.dummy import DummyClassifier
 
 from skhammer import CountPrior, FractionPrior, HammerClassifier, bounds, certify
-from skhammer._certificate.record import bounds_if_drawn
-from tests.helpers import clopper_pearson
+from tests.helpers import bounds_if_drawn, clopper_pearson
 
 DELTA = 0.2
 RISKS = np.linspace(0.005, 0.995, 199)

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.stats import binom, norm
-from skhammer._metrics.error import ErrorRate
 
 from skhammer import HammerClassifier, certificate_table, certify, certify_model
+from skhammer._metrics import ERROR
 from skhammer._metrics.base import Level
 from skhammer._metrics.counts import Counts
 from skhammer._stats import differences
@@ -96,7 +96,7 @@ def test_subgroups_precisions_and_the_difference_count_groups():
         for given in groups, None:
             options = {"groups": given, "subgroups": groups % 2, "baseline": SECOND}
             c = certify_model(FIRST, X[groups], y[groups], delta=DELTA, **options)
-            worst = min(c.claim("error", on).bound for on in (0, 1))
+            worst = min(c.claim("error", subgroup=k).bound for k in (0, 1))
             best = max(c.claim("precision", on).bound for on in (0, 1))
             rows.append([worst < 0.3, best > 0.7, c.claim("error_difference").bound < 0])
     for by_group, by_row in zip(np.transpose(rows[::2]), np.transpose(rows[1::2]), strict=True):
@@ -108,11 +108,8 @@ def test_an_error_rate_holds_at_the_luckiest_threshold():
     """The labels are coin flips, so every threshold errs half of the time."""
     steps = np.random.default_rng(0).choice([-1, 1], (500, 400))
     errors = (steps < 0).sum(axis=1) + np.minimum(steps.cumsum(axis=1).min(axis=1), 0)
-    bounds = (
-        ErrorRate()
-        .bound(Counts(1.0 * errors, np.full(500, 400)), Level(math.log(DELTA), "any_threshold"))
-        .upper
-    )
+    counts = Counts(1.0 * errors, np.full(500, 400))
+    bounds = ERROR.upper(counts, Level(math.log(DELTA), "any_threshold"))
     assert_holds(bounds < 0.5, DELTA)
     assert_fails(clopper_pearson(errors, 400, DELTA) < 0.5, DELTA)
 
@@ -185,7 +182,7 @@ def test_the_gaussian_example_against_its_closed_form_risk():
             X, X @ truth + rng.standard_normal(150) > 0, rng, 0.15
         )
         average = risk(rng.normal(centre, 0.15, (2000, 30))).mean()
-        unpaid = clopper_pearson(c.member_losses[0], 150, 0.05)
+        unpaid = clopper_pearson(round(150 * c.empirical_risk), 150, 0.05)
         unpaid_average = kl_inverse(c.average_empirical_risk, math.log(20) / 150)
         averages = c.average_bound, c.sharp_average_bound, maurer(c), unpaid_average
         rows.append([*np.less([c.bound, unpaid], risk(weights)), *np.less(averages, average)])

@@ -151,6 +151,12 @@ class Noisy(ClassifierMixin, BaseEstimator):
         return (X[:, self.column_] > 0.5).astype(int)
 
 
+def is_false(certificate, true):
+    if certificate.claims[0].side == "lower":
+        return certificate.bound > true
+    return certificate.bound < true
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "true"), [("brier", 1 / 3), ("roc_auc", 0.5), ("error", 0.5)])
 def test_a_search_pays_for_its_draw(name, true):
@@ -159,12 +165,12 @@ def test_a_search_pays_for_its_draw(name, true):
     for seed in range(150):
         X, y = (rng := np.random.default_rng(seed)).random((800, 40)), rng.integers(2, size=800)
         search = HammerGridSearchCV(Noisy(), {}, metrics=name, delta=0.2, random_state=0)
-        paid.append(search.fit(X, y, groups=groups).certificate_.bound < true)
+        paid.append(is_false(search.fit(X, y, groups=groups).certificate_, true))
         rows = search.held_out_
         options = {"y_score": search.predict_proba(X[rows]), "metrics": name, "delta": 0.2}
         units = None if groups is None else groups[rows]
         fresh = certify_predictions(y[rows], search.predict(X[rows]), groups=units, **options)
-        unpaid.append(fresh.bound < true)
+        unpaid.append(is_false(fresh, true))
     assert_holds(paid, 0.2)
     assert_fails(unpaid, 0.2)
 

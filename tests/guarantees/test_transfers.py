@@ -37,8 +37,9 @@ def test_a_refit_that_is_worse_than_its_members():
         search = HammerGridSearchCV(Overconfident(), {}, refit=True, delta=0.3, random_state=0)
         c = search.fit(X, y, X_unlabeled=unlabelled).certificate_
         own.append(c.bound < 0.25)
-        change = c.empirical_risk - c.member_losses[0] / c.n_samples
-        unpaid.append(clopper_pearson(c.member_losses[0], c.n_samples, 0.3) + change < 0.25)
+        errors = np.sum(X[search.held_out_, 0] != y[search.held_out_])  # Of the drawn member.
+        change = c.empirical_risk - errors / c.n_samples
+        unpaid.append(clopper_pearson(errors, c.n_samples, 0.3) + change < 0.25)
         with pytest.warns(UserWarning, match="fitted on"):
             on_training_rows.append(search.fit(X, y, X_unlabeled=X).certificate_.bound < 0.25)
     assert_holds(own, 0.3)

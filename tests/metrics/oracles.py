@@ -7,7 +7,21 @@ import numpy as np
 from scipy.optimize import brentq, minimize_scalar
 from scipy.stats import beta, binom
 
-from tests.helpers import clopper_pearson
+from tests.helpers import clopper_pearson, gaffke_chance
+
+
+def ratio_bound(lost, counted, groups, level):
+    """The largest t that Gaffke's p-value leaves for the groups' terms a - t * b."""
+    _, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    a = np.bincount(numbers, lost * counted) / sizes
+    b = np.bincount(numbers, counted) / sizes
+
+    def excess(t):
+        return gaffke_chance(a - t * b + t, t) - level
+
+    if excess(1 - 1e-9) > 0:
+        return 1.0
+    return brentq(excess, 1e-9, 1 - 1e-9, xtol=1e-15)
 
 
 def two_counts(first, second, level, spread=1):

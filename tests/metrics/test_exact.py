@@ -4,7 +4,6 @@ import math
 from itertools import permutations
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn import metrics as sk
 
@@ -43,8 +42,14 @@ def count(rows, losses):
     return losses[rows].sum(), rows.sum()
 
 
-def by_group(rows, losses):
-    return pd.Series(losses[rows]).groupby(GROUPS[rows]).mean().to_numpy()
+def by_groups(rows, losses, level):
+    return oracles.ratio_bound(losses, rows, GROUPS, level)
+
+
+def loss_bound(c):
+    """The bound on 1 minus a leading figure that is claimed from below."""
+    assert c.claims[0].side == "lower"
+    return 1 - c.bound
 
 
 @pytest.mark.parametrize("positive", [0, 1])
@@ -88,9 +93,9 @@ def test_rates(groups):
     for subgroup, own, level in (None, Y >= 0, DELTA), ("b", PART == "b", DELTA / 3):
 
         def upper(rows, losses, own=own, level=level):
-            return gaffke(
-                losses[rows & own] if groups is None else by_group(rows & own, losses), level
-            )
+            if groups is None:
+                return gaffke(losses[rows & own], level)
+            return by_groups(rows & own, losses, level)
 
         expected = {
             ("accuracy", "lower"): 1 - upper(*RATES["error"]),
@@ -107,10 +112,10 @@ def test_rates(groups):
 def test_balanced_accuracy_of_two_classes():
     misses = [count(k == Y, Y != PRED) for k in (0, 1)]
     assert just_above(
-        certificate("balanced_accuracy").bound, oracles.two_counts(*misses, DELTA) / 2
+        loss_bound(certificate("balanced_accuracy")), oracles.two_counts(*misses, DELTA) / 2
     )
-    mean = np.mean([gaffke(by_group(k == Y, Y != PRED), DELTA / 2) for k in (0, 1)])
-    assert just_above(certificate("balanced_accuracy", groups=GROUPS).bound, mean)
+    mean = np.mean([by_groups(k == Y, Y != PRED, DELTA / 2) for k in (0, 1)])
+    assert just_above(loss_bound(certificate("balanced_accuracy", groups=GROUPS)), mean)
 
 
 @pytest.mark.parametrize(("n_classes", "flips"), [(3, 0.2), (5, 0.3), (6, 0.03), (5, 0)])
@@ -121,20 +126,21 @@ def test_more_classes(n_classes, flips):
     table, loss = sk.confusion_matrix(y, pred), 1 - sk.balanced_accuracy_score(y, pred)
     n = n_classes * table.sum(axis=1).min()
     balanced = oracles.convex_order(n * loss, n, DELTA)
-    assert just_above(certificate("balanced_accuracy", y, pred).bound, balanced)
+    assert just_above(loss_bound(certificate("balanced_accuracy", y, pred)), balanced)
     absent = certificate("balanced_accuracy", y, pred, labels=range(n_classes + 1))
-    assert just_above(absent.bound, (n_classes * balanced + 1) / (n_classes + 1))
+    assert just_above(loss_bound(absent), (n_classes * balanced + 1) / (n_classes + 1))
     assert absent.empirical_risk == pytest.approx(loss)
     hits = table.diagonal()
     macro = oracles.macro_f1(hits, table.sum(axis=0) + table.sum(axis=1) - 2 * hits, DELTA)
-    assert just_above(certificate("f1_macro", y, pred).bound, macro)
+    assert just_above(loss_bound(certificate("f1_macro", y, pred)), macro)
 
 
 def test_macro_f1_with_one_rare_class_is_the_mean_of_the_classes_bounds():
     hits = np.array([300, 300, 300, 3])
     y = np.repeat(np.arange(4), hits)
     jaccard = 1 - clopper_pearson(0, hits, DELTA / 16)
-    assert just_above(certificate("f1_macro", y, y).bound, 1 - np.mean(2 * jaccard / (1 + jaccard)))
+    exact = 1 - np.mean(2 * jaccard / (1 + jaccard))
+    assert just_above(loss_bound(certificate("f1_macro", y, y)), exact)
 
 
 @pytest.mark.parametrize("delta", [DELTA, 1e-4])
@@ -145,7 +151,7 @@ def test_roc_auc(m, n, digits, delta):
     rng, y = np.random.default_rng(m), np.repeat([1, 0], [m, n])
     score = np.round(rng.normal(1.5 * y), digits)
     c = certify_predictions(y, y_score=score, delta=delta)
-    assert just_above(c.bound, oracles.roc_auc(score[:m], score[m:], delta), 1e-6)
+    assert just_above(loss_bound(c), oracles.roc_auc(score[:m], score[m:], delta), 1e-6)
 
 
 def test_merging_scores_only_widens_the_bound_a_little():
@@ -172,7 +178,7 @@ def test_gaps(name, kind):
             return oracles.two_counts(count(first[1], losses), count(second[1], ~losses), level) - 1
         both = (first[1], losses), (second[1], ~losses)
         if kind == "groups":
-            return sum(gaffke(by_group(*each), level / 2) for each in both) - 1
+            return sum(by_groups(*each, level / 2) for each in both) - 1
         return sum(clopper_pearson(*count(*each), level / 2) for each in both) - 1
 
     groups, pairs = GROUPS if kind == "groups" else None, list(permutations(parts, 2))
@@ -229,4 +235,4 @@ def test_missing_labels_count_against_the_model(groups):
         assert 1 <= bound(Y < 0) / clopper_pearson(differ.sum(), 400, DELTA) < 1.03
     else:
         change = np.where(some, (PRED != Y) * 1 - (OLD != Y), differ)
-        assert just_above(bound(some), 2 * gaffke(by_group(Y >= 0, (change + 1) / 2), DELTA) - 1)
+        assert just_above(bound(some), 2 * by_groups(Y >= 0, (change + 1) / 2, DELTA) - 1)

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import pickle
 import re
@@ -39,7 +38,7 @@ def test_the_figure_is_scikit_learns_and_the_bound_is_exact(n_classes, pos_label
     assert claim.observed == pytest.approx(f1_score(y == label, table[:, 0] == label), rel=1e-15)
     assert claim.bound == lower_bound(y, table[:, 0], label, 0.01)
     assert claim.n_samples == np.sum((y == label) | (table[:, 0] == label))
-    assert (c.bound, c.empirical_risk) == pytest.approx((1 - claim.bound, 1 - claim.observed))
+    assert (c.bound, c.empirical_risk) == (claim.bound, pytest.approx(1 - claim.observed))
     assert c.loss == "one_minus_f1"
 
 
@@ -73,22 +72,26 @@ def test_the_gate_asks_for_about_the_right_number_of_rows(subgroup):
     assert 9.5 * claim.n_samples < asked < 11 * claim.n_samples
 
 
-def test_groups_are_refused_before_anything_is_predicted():
-    with pytest.raises(ValueError, match=r"No theorem here bounds 'f1' .* a group\. Ask for"):
-        certify_model(Reads(99), X, Y, metrics="f1", groups=np.arange(600) // 2)
+def test_a_metric_that_takes_no_groups_is_refused_before_anything_is_predicted():
+    with pytest.raises(ValueError, match=r"No theorem here bounds 'roc_auc' .* a group\. Ask for"):
+        certify_model(Reads(99), X, Y, metrics=["f1", "roc_auc"], groups=np.arange(600) // 2)
 
 
 def test_it_is_stored_verified_and_counted_again():
     c = certified()
     for again in Certificate.from_json(c.to_json()), pickle.loads(pickle.dumps(c)):
-        assert (again, again.claims, dataclasses.replace(again)) == (c, c.claims, c)
+        assert (again, again.claims) == (c, c.claims)
         again.verify(Reads(0), X, Y, subgroups=SEX)
     with pytest.raises(ValueError, match=r"claim\('f1', on=1, subgroup='F'\) rests on"):
         c.verify(Reads(0), X, Y, subgroups=SEX[::-1])
     document = json.loads(c.to_json())
     document["claims"][-1]["bound"] += 1e-6
-    with pytest.raises(ValueError, match=r"claim\('f1', on=1, subgroup='M'\)\.bound"):
-        Certificate.from_json(json.dumps(document)).require("error", 0.5)
+    edited = Certificate.from_json(json.dumps(document))
+    message = r"claim\('f1', on=1, subgroup='M'\)\.bound"
+    with pytest.raises(ValueError, match=message):
+        edited.verify()
+    with pytest.raises(ValueError, match=message):
+        edited.require("f1", 0.5, subgroup="M")
 
 
 def test_every_display_names_it_and_keeps_its_label_as_text():

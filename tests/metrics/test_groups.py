@@ -5,19 +5,12 @@ import math
 
 import numpy as np
 import pytest
-from scipy.optimize import brentq
 from sklearn import metrics as sk
 
 from skhammer import Certificate, HammerClassifier, HammerGridSearchCV, certify_predictions
-from tests.helpers import Column, assert_fails, assert_holds, frozen_columns, gaffke, gaffke_chance
-
-
-def ratio_bound(lost, counted, groups, level):
-    """The largest t that Gaffke's p-value leaves for the groups' terms a - t * b."""
-    sizes = np.bincount(groups)
-    a = np.bincount(groups, lost * counted) / sizes
-    b = np.bincount(groups, counted) / sizes
-    return brentq(lambda t: gaffke_chance(a - t * b + t, t) - level, 1e-9, 1 - 1e-9, xtol=1e-14)
+from skhammer._metrics.counts import Counts
+from tests.helpers import Column, assert_fails, assert_holds, frozen_columns, gaffke
+from tests.metrics.oracles import ratio_bound
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +89,16 @@ def test_means_gaps_and_differences_are_of_the_weighted_rates(rows):
     assert certificate.claim("f1_macro").observed == pytest.approx(macro)
 
 
+def test_a_listed_class_with_no_row_takes_its_share_of_the_level(rows):
+    """A group's labels and its losses depend on one another, so the labels cannot be given."""
+    y, pred, groups = rows
+    certificate = certify_predictions(
+        1 * y, 1 * pred, groups=groups, labels=[0, 1, 2], metrics="balanced_accuracy"
+    )
+    misses = [ratio_bound(y != pred, y == k, groups, 0.05 / 3) for k in (0, 1)]
+    assert certificate.bound == pytest.approx(1 - np.mean([*misses, 1]), rel=1e-9)
+
+
 def test_groups_of_one_row_cost_nothing(rows):
     y, pred, _ = rows
     names = ["f1", "precision", "false_positive_rate"]
@@ -111,8 +114,7 @@ def test_an_estimator_bounds_its_classes_at_the_level_of_its_draw(rows, kind):
     model = kind(Column(0), {}, cv=3, random_state=0).fit(X, 1 * y, groups=groups)
     held_out = model.held_out_
     level = math.exp(model.certificate_.log_level) / 2
-    numbers = np.unique(groups[held_out], return_inverse=True)[1]
-    exact = 1 - ratio_bound(~y[held_out], pred[held_out], numbers, level)
+    exact = 1 - ratio_bound(~y[held_out], pred[held_out], groups[held_out], level)
     assert model.certificate_.claim("precision", on=1).bound == pytest.approx(exact)
     model.certificate_.verify(model, X, 1 * y, groups=groups)
 
@@ -126,6 +128,15 @@ def test_many_large_groups_are_stored_in_cells_on_the_safe_side():
     (part,) = json.loads(certificate.to_json())["measurements"][0]["arguments"]["parts"]
     assert len(part["totals"]) < sum(part["counts"]) == 300
     assert 0 < 1 - ratio_bound(~pred, y, groups, 0.05) - certificate.bound < 1e-4
+
+
+def test_groups_that_share_a_cell_take_its_largest_loss_and_its_fewest_hits():
+    losses = np.array([0.30001, 0.3, 0.30002, 0.1])
+    hits = np.array([0.6, 0.60001, 0.60002, 0.2])
+    cells = Counts.paired_histogram(losses, hits, 1.0)
+    assert cells.sizes.tolist() == [1, 3]
+    assert cells.totals.tolist() == [0.1, 0.30002]
+    assert cells.extra["hits"] == [0.2, 0.6]
 
 
 def test_the_error_of_a_pool_keeps_chernoffs_bound(rows):

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 from sklearn.dummy import DummyClassifier
 
 from skhammer import Certificate, FractionPrior, HammerClassifier, certify, certify_set
-from skhammer._certificate.record import bounds_if_drawn
 from skhammer._stats import tails
-from tests.helpers import Column, clopper_pearson, fractional_root, noisy_copies
+from tests.helpers import Column, bounds_if_drawn, clopper_pearson, fractional_root, noisy_copies
 
 
 def weighted_tail(errors, n, p, weight):
@@ -121,15 +120,17 @@ def test_it_is_refused_where_it_has_no_proof(data):
             call()
 
 
-def test_verify_checks_the_method(data):
+def test_verify_checks_the_method():
+    """No member errs, so all tie and the fractional bound is below the plain one."""
+    X, y = noisy_copies(np.random.default_rng(0), 200, [0])
     model = HammerClassifier(Column(0), size_prior=FractionPrior(), method="fractional")
     stored = json.loads(fractional([0] * 10).to_json())
-    with_classes = json.loads(model.fit(data[0] > 0, data[1]).certificate_.to_json())
+    with_classes = json.loads(model.set_params(random_state=0).fit(X, y).certificate_.to_json())
     with_classes["measurements"][0]["method"] = "fractional"
     for document, message in [
         (stored | {"method": "binomial"}, "bound is"),
         (stored | {"size_prior": "harmonic"}, "FractionPrior"),
-        (with_classes, "cannot check"),
+        (with_classes, "class_bounds is"),
     ]:
         with pytest.raises(ValueError, match=message):
             Certificate.from_json(json.dumps(document)).verify()
