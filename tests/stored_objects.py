@@ -25,6 +25,7 @@ Y = np.array(["setosa", "versicolor", "virginica"])[CODES]
 ALL, LABELS = make_classification(1200, 4, class_sep=2, random_state=0)
 ROWS, BINARY, FRESH, TRUTH = ALL[:600], LABELS[:600], ALL[600:], LABELS[600:]
 GROUPS, PARTS = np.arange(600) // 2, np.arange(600) % 3
+UNEVEN = np.repeat(np.arange(200), [1, 3, 5, 3] * 50)  # Groups, most with both classes.
 
 
 class Halves(TransformerMixin, BaseEstimator):
@@ -105,6 +106,23 @@ def write_binary():
     Path("binary.pickle").write_bytes(pickle.dumps(stored))
 
 
+def write_grouped():
+    columns = {"groups": UNEVEN, "subgroups": PARTS}
+    cases = []
+    for model in search().set_params(metrics="recall"), HammerClassifier(GaussianNB(), cv=2):
+        model.fit(ROWS, BINARY, **columns)
+        cases.append((model, ROWS, BINARY, columns, model.certificate_.to_json()))
+    model = GaussianNB().fit(ROWS, BINARY)
+    compared = {**columns, "baseline": DecisionTreeClassifier(max_depth=1).fit(ROWS, BINARY)}
+    for options in (
+        {"metrics": ["precision", "recall_gap", "recall_difference", "balanced_accuracy", "brier"]},
+        {"metrics": "recall", "anytime": True},
+    ):
+        certificate = skhammer.certify_model(model, FRESH, TRUTH, **compared, **options)
+        cases.append((model, FRESH, TRUTH, compared, certificate.to_json()))
+    Path("groups.pickle").write_bytes(pickle.dumps(cases))
+
+
 def runs():
     """Return the arguments of ``cross_certify``, by the name of its checkpoint."""
     iris = {"X": X, "y": Y, "n_repeats": 2}
@@ -117,6 +135,8 @@ def runs():
         calls["target"] = {**binary, "estimator": target}
         calls["f1"] = {**binary, "estimator": search().set_params(metrics="f1")}
         calls["groups"] = {**binary, "estimator": search(), "groups": GROUPS}
+        by_recall = search().set_params(metrics="recall")
+        calls["grouped_recall"] = {**binary, "estimator": by_recall, "groups": UNEVEN}
         calls["plain"] = {**binary, "estimator": GaussianNB()}
     return calls
 
@@ -142,3 +162,4 @@ def main():
             skhammer.cross_certify(**call, checkpoint=f"{name}.jsonl")
     if hasattr(skhammer, "RiskMonitor"):
         write_binary()
+        write_grouped()

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tarfile
 import threading
+import warnings
 from pathlib import Path
 
 import joblib
@@ -41,19 +42,30 @@ def describe(name, function):
         yield f"{name} {parameter.name} {place} {default}"
 
 
+def describe_members(name, kind, members):
+    for member in members:
+        if member.startswith(("_", "set_")):
+            continue
+        value = getattr(kind, member)
+        if isinstance(value, property):
+            yield f"{name}.{member}"
+        elif callable(value):
+            yield from describe(f"{name}.{member}", value)
+
+
 def surface():
     public = {name: getattr(skhammer, name) for name in skhammer.__all__ if name != "bounds"}
     public |= {f"bounds.{name}": getattr(skhammer.bounds, name) for name in skhammer.bounds.__all__}
     for name, thing in public.items():
         if dataclasses.is_dataclass(thing):
-            yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing))
+            for field in dataclasses.fields(thing):
+                if not field.name.startswith("_"):
+                    yield f"{name}.{field.name}"
         if thing not in (skhammer.Certificate, skhammer.SetCertificate):
             yield from describe(name, thing)
         for owner in getattr(thing, "__mro__", ()):
             if owner.__module__.startswith("skhammer"):
-                for method in vars(owner):
-                    if not method.startswith(("_", "set_")) and callable(getattr(thing, method)):
-                        yield from describe(f"{name}.{method}", getattr(thing, method))
+                yield from describe_members(name, thing, vars(owner))
 
 
 def test_public_signatures():
@@ -163,7 +175,11 @@ def test_what_a_release_wrote_opens_verifies_predicts_clones_and_refits(written_
         for model, predictions, certificate, text in cases:
             assert_is_whole(certificate, text)
             now = skhammer.get_certificate(model)
-            assert (now.claims, now.guaranteed) == (certificate.claims, certificate.guaranteed)
+            assert now.guaranteed == certificate.guaranteed
+            for claim, stored in zip(now.claims, certificate.claims, strict=True):
+                # A search around it recomputes the figures, and a mean may round the other way.
+                assert claim.observed == pytest.approx(stored.observed, rel=1e-12, nan_ok=True)
+                assert dataclasses.replace(claim, observed=stored.observed) == stored
             assert np.array_equal(model.predict(X), predictions)
             for fresh in clone(model), model:
                 assert np.mean(fresh.fit(X, y).predict(X) == y) > 0.8
@@ -195,6 +211,28 @@ def test_its_metrics_targets_transfers_and_monitor(written_by_a_release):
     assert (monitor.evidence_, monitor.alarm_) == (evidence, False)
     assert monitor.update(labels, 1 - labels).alarm_
     assert monitor.n_samples_ == 2 * labels.size
+
+
+def methods(text):
+    return [measurement["method"] for measurement in json.loads(text)["measurements"]]
+
+
+@pytest.mark.slow
+@of_releases
+def test_its_grouped_certificates_keep_their_method_and_fit_their_rows(written_by_a_release):
+    """They bound the mean of the groups' own rates, which is not today's ratio."""
+    path = written_by_a_release / "groups.pickle"
+    if not path.exists():
+        pytest.skip("This release had none.")
+    for model, X, y, columns, text in pickle.loads(path.read_bytes()):
+        certificate = skhammer.Certificate.from_json(text)
+        assert methods(certificate.to_json()) == methods(text)
+        assert certificate.method == json.loads(text)["method"]
+        assert certificate.method in ("gaffke", "chernoff", "anytime_betting")
+        with warnings.catch_warnings(action="error"):  # A check that is left out would warn.
+            certificate.verify(model, X, y, **columns)
+        with pytest.raises(ValueError, match="does not verify"):
+            certificate.verify(model, X, y, **columns | {"groups": np.arange(600) // 5})
 
 
 @pytest.mark.slow
@@ -296,17 +334,28 @@ def test_a_subclass_keeps_its_own_routing():
         assert Routed(Spy()).fit(y[:, None], y, note="hi").estimator_.note_ == "hi"
 
 
-def test_a_certificate_can_still_be_built_from_its_first_attributes():
-    c = skhammer.Certificate.from_json((DATA / "certificate_v1.json").read_text())
-    names = json.loads((DATA / "certificate_v1.json").read_text()).keys() - {
-        "schema_version",
-        "kind",
-    }
-    assert skhammer.Certificate(**{name: getattr(c, name) for name in names}) == c
-    assert dataclasses.replace(c) == c
-    assert "at most 90.00%" in str(dataclasses.replace(c, bound=0.9))
-    renamed = dataclasses.replace(c, classes=("a", "b", "c"))
-    renamed.verify()
-    assert renamed.claim("recall", on="b").n_samples == 22
-    with pytest.raises(ValueError, match="1 claims"):
-        dataclasses.replace(c, claims=c.claims[:1]).verify()
+def test_a_stored_checkpoint_resumes(tmp_path):
+    stored = (DATA / "checkpoint_v2.jsonl").read_bytes()
+    heading, *repeats = stored.splitlines(keepends=True)
+    times = [json.loads(line)["fit_time"] for line in repeats]
+    path = tmp_path / "run.jsonl"
+    # Plain arithmetic, so that the rows are the same under every version of NumPy.
+    rows = np.arange(120)
+    y = rows % 2
+    X = np.column_stack([y ^ (rows % 3 == 0), y ^ (rows % 11 == 0)])
+    search = skhammer.HammerGridSearchCV(Column(), {"column": [0, 1]}, cv=2)
+    call = {"n_repeats": 2, "random_state": 0, "checkpoint": path}
+
+    path.write_bytes(stored)
+    whole = skhammer.cross_certify(search, X, y, **call)
+    assert whole["fit_time"].tolist() == times
+    assert path.read_bytes() == stored
+    for certificate in whole["certificate"]:
+        certificate.verify()
+
+    path.write_bytes(heading + repeats[0])
+    resumed = skhammer.cross_certify(search, X, y, **call)
+    assert resumed["fit_time"][0] == times[0]
+    assert len(path.read_bytes().splitlines()) == 3
+    with pytest.raises(ValueError, match="is of another"):
+        skhammer.cross_certify(search, X, 1 - y, **call)

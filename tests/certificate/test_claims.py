@@ -18,9 +18,11 @@ from skhammer import (
     certify_set,
 )
 from tests.helpers import clopper_pearson, frozen_columns, kl_inverse
+from tests.metrics.test_groups import ratio_bound
 
 Y = np.repeat([0, 1], [180, 20])
 X = (Y ^ np.isin(np.arange(200), [0, 1, 2, *range(186, 200)]))[:, None]  # 3 and 14 misses.
+OTHER_CLAIMS = "not those that the measurements are about"
 
 
 def certified(n_classes=2, groups=None, **options):
@@ -54,7 +56,9 @@ def test_costs_losses_and_groups_claim_their_own_risk():
     assert claim.bound == pytest.approx(2 * kl_inverse(0.25, math.log(20) / 100))
     claim = certified(groups=np.arange(200) // 2).claim("recall", on=1)
     assert (claim.observed, claim.n_samples) == (0.3, 10)
-    assert claim.bound == pytest.approx(1 - kl_inverse(0.7, math.log(40) / 10))
+    assert claim.bound == pytest.approx(
+        1 - ratio_bound(X[:, 0] == 0, Y == 1, np.arange(200) // 2, 0.025)
+    )
 
 
 def test_a_class_that_was_never_held_out_has_a_trivial_claim():
@@ -122,23 +126,26 @@ def test_printouts_and_tables_follow_the_claims():
         (lambda d: d["claims"][0].update(bound=0.1), r"claim\('error'\)\.bound is 0\.1,"),
         (lambda d: d["claims"][2].update(bound=0.2), r"claim\('recall', on=1\)\.bound"),
         (lambda d: d["claims"][2].update(observed=0.4), "observed"),
-        (lambda d: d["claims"][2].update(on=0), r"\.on is 0"),
-        (lambda d: d["claims"][2].update(risk="precision"), r"\.risk"),
+        (lambda d: d["claims"][2].update(on=0), OTHER_CLAIMS),
+        (lambda d: d["claims"][2].update(risk="precision"), OTHER_CLAIMS),
         (lambda d: d["claims"][2].update(side="upper"), r"\.side"),
-        (lambda d: d["claims"][2].update(family="overall"), r"\.family"),
+        (lambda d: d["claims"][2].update(family="overall"), OTHER_CLAIMS),
         (lambda d: d["claims"][3].update(n_samples=2000), r"\.n_samples"),
-        (lambda d: d["claims"].append(d["claims"][0]), "7 claims, but evidence for 6"),
-        (lambda d: d["claims"].clear(), "at least one claim"),
+        (lambda d: d["claims"].append(d["claims"][0]), OTHER_CLAIMS),
+        (lambda d: d["claims"].clear(), OTHER_CLAIMS),
         (lambda d: d["classes"].reverse(), "classes is"),
-        (lambda d: d["measurements"].clear(), "classes is"),
-        (lambda d: d["measurements"].reverse(), "must follow"),
-        (lambda d: d["measurements"].append(d["measurements"][0]), "two for the same"),
+        (lambda d: d["measurements"].clear(), OTHER_CLAIMS),
+        (lambda d: d["measurements"].reverse(), OTHER_CLAIMS),
+        (lambda d: d["measurements"].append(d["measurements"][0]), OTHER_CLAIMS),
         (lambda d: d["measurements"][0].update(totals=[4, 13]), "class_errors is"),
         (lambda d: d["measurements"][0].update(totals=[3]), "same length"),
-        (lambda d: d["measurements"][0].update(on=[0]), "counts that it needs"),
-        (lambda d: d["measurements"][0].update(family="overall"), "leading counts"),
+        (lambda d: d["measurements"][0].update(on=[0]), "a total for each subject"),
+        (lambda d: d["measurements"][0].update(family="overall"), OTHER_CLAIMS),
         (lambda d: d["measurements"][0].update(max_loss=0.5), "1 for a rate"),
-        (lambda d: d["measurements"][2].update(totals=[13, 3]), "do not add up"),
+        (
+            lambda d: d["measurements"][2].update(totals=[13, 3]),
+            r"claim\('precision', on=0\)\.observed",
+        ),
         (lambda d: d.update(indicative=True), "both guaranteed and indicative"),
     ],
 )
@@ -150,14 +157,15 @@ def test_verify_catches_an_edited_claim_or_measurement(change, message):
 def test_a_balanced_error_cannot_leave_out_a_class():
     document = json.loads(certified(groups=np.arange(200) % 20).to_json())
     recall, balanced, _ = document["measurements"]
-    halves = [
-        recall | {key: [recall[key][i]] for key in ("on", "totals", "counts")} for i in (1, 0)
-    ]
-    with pytest.raises(ValueError, match="splits one risk"):
+    halves = []
+    for i in 1, 0:
+        half = {key: [recall[key][i]] for key in ("on", "totals", "counts")}
+        halves.append(recall | half | {"arguments": {"parts": [recall["arguments"]["parts"][i]]}})
+    with pytest.raises(ValueError, match=OTHER_CLAIMS):
         Certificate.from_json(json.dumps(document | {"measurements": [*halves, balanced]})).verify()
 
 
 def test_members_are_never_drawn_by_a_recall():
     text = certify_set(X == 1, [0]).to_json().replace('"error"', '"recall"')
-    with pytest.raises(ValueError, match="cannot check the loss 'recall'"):
+    with pytest.raises(ValueError, match="loss is 'recall'"):
         SetCertificate.from_json(text).verify()

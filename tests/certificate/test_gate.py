@@ -21,30 +21,30 @@ def certified(times=1, **options):
 
 C = certified()
 CLAIMS = [
-    ("error", None),
-    ("error", 1),
-    ("recall", 0),
-    ("precision", 1),
-    ("balanced_error", None),
-    ("error_difference", None),
+    ("error", {}),
+    ("error", {"subgroup": 1}),
+    ("recall", {"on": 0}),
+    ("precision", {"on": 1}),
+    ("balanced_error", {}),
+    ("error_difference", {}),
 ]
 
 
-@pytest.mark.parametrize(("risk", "on"), CLAIMS)
-def test_the_gate_is_at_the_bound(risk, on):
-    claim = C.claim(risk, on)
-    assert C.require(risk, claim.bound, on) is C
+@pytest.mark.parametrize(("risk", "about"), CLAIMS)
+def test_the_gate_is_at_the_bound(risk, about):
+    claim = C.claim(risk, **about)
+    assert C.require(risk, claim.bound, **about) is C
     with pytest.raises(AssertionError, match="More rows could help"):
-        C.require(risk, np.nextafter(claim.bound, claim.observed), on)
+        C.require(risk, np.nextafter(claim.bound, claim.observed), **about)
     with pytest.raises(AssertionError, match="More rows are unlikely to help"):
-        C.require(risk, claim.observed, on=on)
+        C.require(risk, claim.observed, **about)
 
 
-@pytest.mark.parametrize(("risk", "on"), CLAIMS)
-def test_the_rows_that_it_asks_for_are_about_right(risk, on):
-    limit, n = certified(10).claim(risk, on).bound, C.claim(risk, on).n_samples
+@pytest.mark.parametrize(("risk", "about"), CLAIMS)
+def test_the_rows_that_it_asks_for_are_about_right(risk, about):
+    limit, n = certified(10).claim(risk, **about).bound, C.claim(risk, **about).n_samples
     with pytest.raises(AssertionError) as caught:
-        C.require(risk, limit, on)
+        C.require(risk, limit, **about)
     asked = int(re.search(r"about ([\d,]*\d)", str(caught.value))[1].replace(",", ""))
     assert 8.5 * n < asked < 11.5 * n
 

@@ -140,7 +140,9 @@ def test_each_group_counts_once():
     )
     assert certificate.bound == pytest.approx(kl_inverse(1.25 / 3, math.log(20) / 30))
     assert certificate.class_samples.tolist() == [20, 20]
-    np.testing.assert_allclose(certificate.class_errors, [10 / 3, 10])
+    # Class 0 has 3/4 of ten groups and misses 1/4, and all of ten more. Class 1 has the rest.
+    recalls = [certificate.claim("recall", on=label).observed for label in (0, 1)]
+    assert recalls == pytest.approx([1 - 2.5 / 17.5, 1 - 10 / 12.5])
     assert "on a new group" in str(certificate)
 
 

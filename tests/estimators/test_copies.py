@@ -39,7 +39,7 @@ def test_copies_are_counted_and_the_rest_is_bounded(hammer):
     assert f"{held.size - left.size} of the {held.size} held-out rows" in c.caveats[0]
     assert str(caught[0].message) == c.caveats[0]
     errors = np.sum(model.predict(X[left]) != Y[left])
-    claim = c.claim("error", on="uncopied rows")
+    claim = c.claim("error", subgroup="uncopied rows")
     assert (claim.n_samples, claim.observed) == (left.size, errors / left.size)
     assert claim.bound == pytest.approx(clopper_pearson(errors, left.size, math.exp(c.log_level)))
     assert c.bound < 0.5 < claim.bound
@@ -272,7 +272,7 @@ def test_the_bound_on_uncopied_rows_holds_for_independent_rows():
             model.fit(X[rows], labels[rows])
         unseen = np.setdiff1d(np.arange(400), np.delete(rows, model.held_out_))
         true = np.mean(model.predict(X[unseen]) != labels[unseen])
-        own.append(model.certificate_.claim("error", on="uncopied rows").bound < true)
+        own.append(model.certificate_.claim("error", subgroup="uncopied rows").bound < true)
         headline.append(model.certificate_.bound < true)
     assert_holds(own, 0.05)
     assert_fails(headline, 0.05)

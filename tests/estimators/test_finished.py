@@ -78,7 +78,7 @@ def test_a_difference_that_buehlers_bound_does_not_cover(options):
     c = Certificate.from_json(certify_model(MODEL, X, Y, baseline=BASELINE, **options).to_json())
     c.verify(MODEL, X, Y, baseline=BASELINE, groups=options.get("groups"))
     assert re.search("Error minus baseline's.*Gaffke's bound", str(c))
-    with pytest.raises(ValueError, match="cannot check"):
+    with pytest.raises(ValueError, match=r"cannot check|'error_difference'\)\.bound is"):
         Certificate.from_json(c.to_json().replace('"gaffke"', '"buehler"')).verify()
 
 

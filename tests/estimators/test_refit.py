@@ -70,7 +70,7 @@ def test_the_model_is_the_winner_on_all_rows(kind):
         True,
         (),
     )
-    assert (certificate.balanced_error_bound, certificate.average_bound) == (None, 1)
+    assert (certificate.balanced_error_bound, certificate.average_bound) == (None, None)
     assert "refitted on all rows" in str(certificate)
 
 
@@ -278,10 +278,8 @@ def test_an_edited_file_does_not_verify(edit, stored):
     del document["details"]["provenance"]  # So that no seal gives it away.
     Certificate.from_json(json.dumps(document)).verify()
     edit(document)
-    certificate = Certificate.from_json(json.dumps(document))
-    assert str(certificate)
     with pytest.raises(ValueError, match=r"."):
-        certificate.require("error", 1)
+        Certificate.from_json(json.dumps(document)).require("error", 1)
 
 
 def test_tables_plots_and_repeats():

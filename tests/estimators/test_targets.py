@@ -484,10 +484,8 @@ def test_verify_catches_edits(keyword):
     for edit in edits:
         document = copy.deepcopy(original)
         edit(document)
-        certificate = Certificate.from_json(json.dumps(document))
-        assert str(certificate)
         with pytest.raises(ValueError, match=r"\w"):
-            certificate.verify()
+            Certificate.from_json(json.dumps(document)).verify()
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ from skhammer import (
 )
 from skhammer._metrics import METRICS
 from skhammer._metrics.base import Metric
+from skhammer._metrics.measurements import COMES_WITH
 from tests.helpers import clopper_pearson
 
 RNG = np.random.default_rng(0)
@@ -32,7 +33,7 @@ X = RNG.normal(size=(900, 3))
 Y = (X[:, 0] + X[:, 1] + 0.5 * RNG.normal(size=900) > 0.5).astype(int)
 SEX = np.where(X[:, 1] > 0.3, "F", "M")
 GROUPS = np.arange(900) // 3
-NAMES = [x for x, kind in METRICS.items() if not kind.comes_with and "baseline" not in kind.needs]
+NAMES = [x for x, kind in METRICS.items() if x not in COMES_WITH and "baseline" not in kind.needs]
 GRID = {"var_smoothing": [1e-9, 10]}
 
 
@@ -60,7 +61,7 @@ def bounds(certificate):
 def test_a_search_by_each_metric(name, groups):
     y = np.array(["no", "yes"])[Y]
     columns = {"subgroups": SEX, "groups": groups}
-    if groups is not None and not METRICS[name]().valid_methods("group"):
+    if groups is not None and name == "roc_auc":
         with pytest.raises(ValueError, match=f"No theorem here bounds '{name}'"):
             HammerGridSearchCV(NeverFits(), GRID, metrics=name).fit(X, y, **columns)
         return
@@ -97,9 +98,9 @@ def test_the_first_metric_is_the_default_scoring(name, scoring):
     assert by_metric.score(X, Y) == pytest.approx(sk.get_scorer(scoring)(by_metric, X, Y))
 
 
-@pytest.mark.parametrize("name", [x for x, kind in METRICS.items() if kind.scoring])
+@pytest.mark.parametrize("name", [x for x, kind in METRICS.items() if kind.scorer])
 def test_a_named_scoring_adds_its_claim_and_leaves_the_draw(name):
-    scoring = METRICS[name].scoring
+    scoring = METRICS[name].scorer
     named, unnamed = (
         HammerGridSearchCV(GaussianNB(), GRID, scoring=scorer, cv=3, random_state=0).fit(X, Y)
         for scorer in (scoring, sk.get_scorer(scoring))
@@ -237,7 +238,11 @@ def test_exact_bounds_under_a_threshold(target, positive):
 
 
 def test_a_metric_with_no_theorem_under_a_threshold_is_refused(monkeypatch):
-    monkeypatch.setitem(METRICS, "novel", type("Novel", (Metric,), {"name": "novel"}))
+    class Novel(Metric):
+        def method(self, sampling):
+            return None if sampling.has_threshold else "binomial"
+
+    monkeypatch.setitem(METRICS, "novel", Novel("novel"))
     with pytest.raises(ValueError, match="No theorem here bounds 'novel' under a threshold"):
         HammerThresholdClassifier(NeverFits(), min_recall=0.9, metrics="novel").fit(X, Y)
 

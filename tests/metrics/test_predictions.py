@@ -21,6 +21,7 @@ from skhammer import (
     certify_predictions,
 )
 from skhammer._metrics import METRICS
+from skhammer._metrics.measurements import COMES_WITH
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(900, 3))
@@ -29,8 +30,7 @@ MODEL, BASELINE = (LogisticRegression().fit(X[:n], Y[:n]) for n in (300, 60))
 X, Y = X[300:], Y[300:]
 PRED, SCORE, OLD = MODEL.predict(X), MODEL.predict_proba(X)[:, 1], BASELINE.predict(X)
 SEX, GROUPS = np.where(X[:, 1] > 0.3, "F", "M"), np.arange(600) // 3
-NAMES = [name for name, kind in METRICS.items() if kind.comes_with is None]
-NO_GROUPS = {"f1", "f1_macro", "roc_auc"}
+NAMES = [name for name in METRICS if name not in COMES_WITH]
 SOME = ["f1", "roc_auc", "brier", "balanced_accuracy"]
 
 
@@ -45,7 +45,7 @@ def test_every_metric_works_everywhere(name, groups):
     compares = name.endswith("difference")
     columns = {"y_pred": PRED, "y_score": SCORE, "baseline": OLD if compares else None, **given}
     baseline = BASELINE if compares else None
-    if groups is not None and name in NO_GROUPS:
+    if groups is not None and name == "roc_auc":
         with pytest.raises(ValueError, match=f"No theorem here bounds '{name}'"):
             certify_predictions(Y, metrics=name, **columns)
         return
@@ -61,7 +61,7 @@ def test_every_metric_works_everywhere(name, groups):
 
     lead = c.claims[0]
     assert (lead.risk, c.claim(name)) == (name, lead)
-    asked = [x for x in c.claims if x.risk == name and x.family != METRICS[name].family]
+    asked = [x for x in c.claims if x.risk == name and x.family not in ("classes", "precisions")]
     for claim in asked:
         c.require(name, claim.bound, subgroup=claim.subgroup, side=claim.side)
     last = asked[-1]
@@ -339,16 +339,14 @@ def with_parts(name, grouped):
 @pytest.mark.parametrize(
     ("name", "grouped"),
     [(name, False) for name in ("brier", "balanced_accuracy", "f1_macro", "roc_auc", "error_gap")]
-    + [(name, True) for name in ("brier", "balanced_accuracy", "error_gap")],
+    + [(name, True) for name in ("brier", "balanced_accuracy", "f1_macro", "error_gap")],
 )
 def test_edited_parts_do_not_verify(name, grouped, edit):
     c = with_parts(name, grouped)
     document = json.loads(c.to_json())
     edit(document["measurements"][0]["arguments"]["parts"][0])
-    edited = Certificate.from_json(json.dumps(document))
-    assert json.loads(edited.to_json()) == document
     with pytest.raises(ValueError, match=r"."):
-        edited.require(name, c.claims[0].bound)
+        Certificate.from_json(json.dumps(document)).require(name, c.claims[0].bound)
 
 
 def test_sides():

@@ -26,9 +26,9 @@ from tests.helpers import (
     Reads,
     clopper_pearson,
     fractional_root,
-    gaffke,
     predictions,
 )
+from tests.metrics.test_groups import ratio_bound
 
 X, Y = predictions(600)
 PART = np.arange(600) % 2
@@ -67,31 +67,29 @@ def test_one_class_gets_the_whole_level(name):
         c.claim(name, on=0, subgroup=1)
     assert (c.claim(name), c.claim(name, subgroup=1)) == (c.claims[0], c.claims[-1])
     for claim in c.claims:
-        on = claim.on if claim.risk in SCORES else None
-        found = c.claim(claim.risk, on=on, subgroup=claim.subgroup)
+        found = c.claim(claim.risk, on=claim.on, subgroup=claim.subgroup)
         assert found is claim or (found is c.claims[0] and claim.on == 1)
 
 
 def test_a_recall_counts_groups():
     groups = np.arange(600) // 4
     c = certify_model(Reads(0), X, Y, metrics="recall", groups=groups)
-    rates = [np.mean(X[(groups == g) & (Y == 1), 0] == 0) for g in np.unique(groups[Y == 1])]
-    exact = gaffke(rates, 0.05)
-    assert (c.claims[0].bound, c.n_samples) == (pytest.approx(1 - exact, rel=1e-9), len(rates))
+    assert c.bound == pytest.approx(1 - ratio_bound(X[:, 0] == 0, Y == 1, groups, 0.05), rel=1e-9)
+    assert c.n_samples == np.unique(groups[Y == 1]).size
 
 
 def test_a_claim_from_before_subgroup_was_a_field_still_equals_its_own():
     claim = certify_model(Reads(0), X, Y, subgroups=PART).claim("error", subgroup=1)
     earlier = {name: value for name, value in vars(claim).items() if name != "subgroup"}
     unpickled = object.__new__(Claim)
-    unpickled.__setstate__(earlier)
-    assert Claim(**earlier) == unpickled == claim
+    unpickled.__setstate__(earlier | {"on": 1})
+    assert unpickled == claim
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"metrics": "auc"}, "one of 'error', 'recall', .*'roc_auc', .* or a list"),
+        ({"metrics": "auc"}, "one of 'error', .*'recall', .*'roc_auc', .* or a list"),
         ({"metrics": [f1_score]}, "metrics must be one of"),
         ({"metrics": {"f1", "error"}}, "or a list of them"),
         ({"metrics": "cost"}, "'cost', whose claim comes with a cost_matrix"),
@@ -216,7 +214,7 @@ def test_copies_leave_a_claim_on_the_error_of_the_other_rows():
         c = model.fit(np.tile(X, (2, 1)), np.tile(Y, 2)).certificate_
     c.verify()
     assert not c.guaranteed
-    assert c.claim("error", on="uncopied rows").observed > c.claim("error").observed
+    assert c.claim("error", subgroup="uncopied rows").observed > c.claim("error").observed
 
 
 def test_repeats_test_the_leading_metric():

@@ -109,7 +109,7 @@ def test_of_many_claims_the_weakest_are_drawn():
     ax = CertificateDisplay(c).plot_claims().ax_
     assert "28 stronger claims not shown" in ax.get_xlabel()
     worst = max(c.claims[6:], key=lambda each: each.bound)
-    assert any(f"subgroup {worst.on} " in each.get_text() for each in ax.get_yticklabels())
+    assert any(f"subgroup {worst.subgroup} " in each.get_text() for each in ax.get_yticklabels())
     assert len(CertificateDisplay(certify_draw(1, 50, 1.0)).plot().ax_.get_yticks()) == 1
     with pytest.raises(ValueError, match="no temperature"):
         CertificateDisplay(c).plot_temperature()

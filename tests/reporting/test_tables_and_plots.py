@@ -1,8 +1,8 @@
 import csv
 import io
+import json
 import subprocess
 import sys
-from dataclasses import replace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from sklearn.svm import SVC
 
-from skhammer import CertificateDisplay, HammerClassifier, certificate_table, certify
+from skhammer import Certificate, CertificateDisplay, HammerClassifier, certificate_table, certify
 from tests.helpers import clopper_pearson
 
 NAMES = ["a_b & 50%", "x|y", "<b>", "$5 or $6", "=1+1", "_[a]\\\n~"]
@@ -20,9 +20,13 @@ def holdout(errors):
     return certify(np.arange(1000)[:, None] < errors, size_prior="razor")
 
 
+def edited(certificate, **fields):
+    return Certificate.from_json(json.dumps(json.loads(certificate.to_json()) | fields))
+
+
 REPEATS = {"certificate": [holdout(50), holdout(70)], "test_risk": [0.04, 0.06]}
 BOUNDS = clopper_pearson(np.array([50, 70]), 1000, 0.05)
-VOID = replace(holdout(50), guaranteed=False, caveats=("It peeked.",))
+VOID = edited(holdout(50), guaranteed=False, caveats=["It peeked."])
 
 
 @pytest.fixture(autouse=True)
@@ -84,7 +88,7 @@ def test_a_void_certificate_shows_no_bound(format):
         ({}, {}),
         ({"a": 0.1}, {}),
         ({"a": VOID, ("b", "c"): VOID}, {}),
-        ([VOID, replace(VOID, delta=0.1)], {}),
+        ([VOID, edited(VOID, delta=0.1)], {}),
         (VOID, {"format": "html"}),
         ({"a": VOID}, {"names": ["x", "y"]}),
     ],
@@ -135,4 +139,4 @@ def test_optional_libraries_are_not_imported():
 
 @pytest.mark.parametrize("format", ["markdown", "latex", "csv"])
 def test_a_bound_about_groups_says_so(format):
-    assert "group" in certificate_table(replace(holdout(50), unit="group"), format=format)
+    assert "group" in certificate_table(edited(holdout(50), unit="group"), format=format)

@@ -5,7 +5,6 @@ import math
 
 import mpmath as mp
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.optimize import brentq
 from scipy.stats import binom
@@ -18,6 +17,7 @@ from skhammer import (
     transfer_certificate,
 )
 from skhammer._metrics import METRICS
+from skhammer._metrics.measurements import COMES_WITH
 from skhammer._stats import anytime
 from tests.helpers import Reads, assert_fails, assert_holds, clopper_pearson, predictions
 
@@ -27,6 +27,7 @@ PRED, OLD = X[:, 0].astype(int), X[:, 1].astype(int)
 PART, GROUPS = np.arange(600) % 2, np.arange(600) // 4
 COSTS = np.array([[0, 1, 2], [5, 0, 1], [1, 3, 0]])
 COVERED = ["error", "recall", "precision", "false_positive_rate", "f1"]
+COVERED += ["accuracy", "specificity", "npv", "selection_rate"]
 COVERED += ["error_difference", "recall_difference"]
 
 
@@ -49,14 +50,15 @@ def of_count(losses, level):
     return brentq(excess, max(errors, 0.1) / n, 1 - 1e-12, xtol=1e-15)
 
 
-def of_losses(losses, level):
+def of_losses(losses, level, masses=1):
     edges = np.sin(np.linspace(0, math.pi / 2, 257)) ** 2
 
     def excess(m):
-        wealth = np.prod(1 + np.outer(edges[1::2], m - losses) / (1 - m), axis=1)
+        wealth = np.prod(1 + np.outer(edges[1::2], m * masses - losses) / (1 - m), axis=1)
         return np.diff(edges[::2]) @ wealth - 1 / level
 
-    return brentq(excess, losses.mean(), losses.mean() + 0.3, xtol=1e-15)
+    observed = losses.mean() / np.mean(masses)
+    return brentq(excess, observed, observed + 0.3, xtol=1e-15)
 
 
 @pytest.mark.parametrize("level", [0.5, 0.05, 1e-12])
@@ -76,9 +78,8 @@ def test_corners():
 
 @pytest.mark.parametrize("groups", [None, GROUPS], ids=["rows", "groups"])
 def test_exact_values(groups):
-    metrics = [x for x in COVERED if groups is None or x != "f1"]
     given = {"subgroups": PART, "groups": groups}
-    options = {"metrics": metrics, "pos_label": 1, "cost_matrix": COSTS, "anytime": True, **given}
+    options = {"metrics": COVERED, "pos_label": 1, "cost_matrix": COSTS, "anytime": True, **given}
     c = certify_predictions(Y, PRED, baseline=OLD, delta=DELTA, **options)
     assert (
         c.claims == certify_model(Reads(0), X, Y, baseline=Reads(1), delta=DELTA, **options).claims
@@ -88,7 +89,9 @@ def test_exact_values(groups):
 
     def upper(rows, losses, level=DELTA):
         if groups is not None:
-            return of_losses(pd.Series(losses[rows]).groupby(groups[rows]).mean().to_numpy(), level)
+            sizes = np.bincount(groups)
+            lost = np.bincount(groups, losses * rows) / sizes
+            return of_losses(lost, level, np.bincount(groups, rows) / sizes)
         return (of_count if losses.dtype == bool else of_losses)(losses[rows], level)
 
     every, wrong = Y >= 0, PRED != Y
@@ -100,17 +103,20 @@ def test_exact_values(groups):
         ("recall", 2, None): 1 - upper(Y == 2, wrong, DELTA / 12),
         ("precision", 0, None): 1 - upper(PRED == 0, wrong, DELTA / 12),
         ("false_positive_rate", None, None): upper(Y != 1, PRED == 1),
+        ("accuracy", None, None): 1 - upper(every, wrong),
+        ("specificity", None, None): 1 - upper(Y != 1, PRED == 1),
+        ("npv", None, None): 1 - upper(PRED != 1, Y == 1),
+        ("selection_rate", None, None): upper(every, PRED == 1),
         ("error_difference", None, None): 2 * upper(every, change) - 1,
         ("recall_difference", 1, None): 1 - 2 * upper(Y == 1, change),
         ("error", None, 0): upper(PART == 0, wrong, DELTA / 6),
         ("precision", 1, 1): 1 - upper((PART == 1) & (PRED == 1), wrong, DELTA / 6),
     }
-    if groups is None:
-        jaccard = 1 - upper((Y == 1) | (PRED == 1), wrong)
-        expected["f1", 1, None] = 2 * jaccard / (1 + jaccard)
+    jaccard = 1 - upper((Y == 1) | (PRED == 1), wrong)
+    expected["f1", 1, None] = 2 * jaccard / (1 + jaccard)
     found = {key: c.claim(*key[:2], subgroup=key[2]).bound for key in expected}
     assert found == pytest.approx(expected, rel=1e-8)
-    assert (c.average_bound, c.sharp_average_bound) == (1, 1)
+    assert (c.average_bound, c.sharp_average_bound) == (None, None)
 
 
 def test_labels_may_be_missing_where_the_two_agree():
@@ -123,9 +129,7 @@ def test_labels_may_be_missing_where_the_two_agree():
         certify_predictions(None, PRED, baseline=OLD, anytime=True).require("error_difference", 0)
 
 
-@pytest.mark.parametrize(
-    "name", [x for x, m in METRICS.items() if x not in COVERED and not m.comes_with]
-)
+@pytest.mark.parametrize("name", [x for x in METRICS if x not in [*COVERED, *COMES_WITH]])
 def test_the_rest_is_refused_by_name(name):
     with pytest.raises(ValueError, match=f"'{name}' has no bound here that holds at every number"):
         certify_model(Reads(99), X, Y, metrics=name, subgroups=PART, anytime=True)
@@ -148,7 +152,7 @@ def test_it_says_which_kind_it_is():
         once.require("error", 0.001)
     document = json.loads(c.to_json())
     document["measurements"][0]["method"] = "binomial"
-    with pytest.raises(ValueError, match="only some hold at every number"):
+    with pytest.raises(ValueError, match="class_bounds is"):
         Certificate.from_json(json.dumps(document)).verify()
 
 

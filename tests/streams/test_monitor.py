@@ -112,7 +112,7 @@ def test_a_bad_batch_changes_nothing(y, pred, message):
 @pytest.mark.parametrize(
     ("arguments", "options", "message"),
     [
-        (("roc_auc", 0.9), {}, "risk must be one of 'error', 'recall', 'precision', 'false_pos"),
+        (("roc_auc", 0.9), {}, "risk must be one of 'error', .*'recall', .*'npv'"),
         (("error", 5), {}, "limit must be a share above 0 and below 1"),
         (("error", 0.1), {"on": 1}, "on=1 has no effect"),
         (("recall", 0.9), {"on": [1]}, "one class label"),
