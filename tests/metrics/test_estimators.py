@@ -24,8 +24,8 @@ from skhammer import (
     get_certificate,
 )
 from skhammer._metrics import METRICS
-from skhammer._metrics.base import Metric
 from skhammer._metrics.measurements import COMES_WITH
+from skhammer._metrics.rates import ALL, RIGHT, Rate
 from tests.helpers import clopper_pearson
 
 RNG = np.random.default_rng(0)
@@ -159,7 +159,7 @@ def test_a_search_outside_lowers_every_level():
 def test_the_pool_is_drawn_with_what_a_file_keeps():
     plt = pytest.importorskip("matplotlib.pyplot")
     model = HammerClassifier(GaussianNB(), method="gaffke", random_state=0).fit(X, Y, groups=GROUPS)
-    display = CertificateDisplay.from_estimator(model)
+    display = CertificateDisplay(Certificate.from_json(model.certificate_.to_json())).plot()
     assert np.isfinite(display.ax_.lines[1].get_ydata()).sum() == 1
     assert "Chernoff" in display.plot_temperature().ax_.get_legend().get_texts()[0].get_text()
     plt.close("all")
@@ -237,14 +237,17 @@ def test_exact_bounds_under_a_threshold(target, positive):
             )
 
 
-def test_a_metric_with_no_theorem_under_a_threshold_is_refused(monkeypatch):
-    class Novel(Metric):
+def test_a_metric_with_no_theorem_under_a_threshold_has_no_guarantee(monkeypatch):
+    class Novel(Rate):
         def method(self, sampling):
-            return None if sampling.has_threshold else "binomial"
+            return None if sampling.has_threshold else super().method(sampling)
 
-    monkeypatch.setitem(METRICS, "novel", Novel("novel"))
-    with pytest.raises(ValueError, match="No theorem here bounds 'novel' under a threshold"):
-        HammerThresholdClassifier(NeverFits(), min_recall=0.9, metrics="novel").fit(X, Y)
+    monkeypatch.setitem(METRICS, "novel", Novel("novel", among=ALL, hit=RIGHT, side="lower"))
+    model = HammerThresholdClassifier(GaussianNB(), min_recall=0.9, metrics="novel", cv=2)
+    certificate = model.fit(X, Y).certificate_
+    assert certificate.claim("novel").bound == 0
+    with pytest.raises(AssertionError, match="not guaranteed"):
+        certificate.require("novel", 0)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -344,7 +344,9 @@ def with_parts(name, grouped):
 def test_edited_parts_do_not_verify(name, grouped, edit):
     c = with_parts(name, grouped)
     document = json.loads(c.to_json())
-    edit(document["measurements"][0]["arguments"]["parts"][0])
+    (whole,) = document["measurements"][0]["arguments"]["parts"]
+    for part in whole["arguments"].get("parts", [whole]):  # The innermost ones give the bound.
+        edit(part)
     with pytest.raises(ValueError, match=r"."):
         Certificate.from_json(json.dumps(document)).require(name, c.claims[0].bound)
 
