@@ -78,9 +78,12 @@ def grid() -> None:
 
 
 def difference() -> None:
-    class Column(int):
+    class Column:
+        def __init__(self, index: int) -> None:
+            self.index = index
+
         def predict(self, X: np.ndarray) -> np.ndarray:
-            return X[:, self]
+            return X[:, self.index]
 
     rng = np.random.default_rng(0)
     for n in 10**3, 10**6, 10**7:
@@ -105,19 +108,16 @@ def copies() -> None:
     model = HammerClassifier(LogisticRegression(), random_state=0).fit(X, y)
     trained = np.ones(len(y), dtype=bool)
     trained[model.held_out_] = False
-    for name, rows in ("no", np.arange(len(y))), ("half", np.arange(len(y)) // 2):
+    samples = {"no": np.arange(len(y)), "half": np.arange(len(y)) // 2}
+    for amount, rows in samples.items():
         for table in X[rows], pd.DataFrame(X[rows]):
             data = Dataset.check(table, y[rows], None, None, [{}], [])
             predictions = predict_rows(model, replace(data, X=X[rows]), model.held_out_)
             training = Training(data.codes, None, trained, lambda _, same=predictions: same)
             ours = partial(check_copies, table, predictions, training=training)
-            about = f"{type(table).__name__}, {name} copies"
-            compare(
-                f"copy check / linear pool's fit, 10^6 rows, {about}",
-                ours,
-                partial(model.fit, X, y),
-                1,
-            )
+            about = f"{type(table).__name__}, {amount} copies"
+            name = f"copy check / linear pool's fit, 10^6 rows, {about}"
+            compare(name, ours, partial(model.fit, X, y), 1)
 
 
 def workers() -> None:
@@ -132,9 +132,8 @@ def workers() -> None:
 
 def loss_matrix() -> None:
     rng = np.random.default_rng(0)
-    wrong = (
-        rng.integers(10_000, size=(10_000, 10_000), dtype=np.uint16) < np.arange(500, 10_500) // 2
-    )
+    errors_in_10_000 = np.arange(500, 10_500) // 2
+    wrong = rng.integers(10_000, size=(10_000, 10_000), dtype=np.uint16) < errors_in_10_000
     for order in "CF":
         losses = np.asarray(wrong, order=order)
         name = f"certify / column sum, 10,000 x 10,000, {order} order"

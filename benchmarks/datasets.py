@@ -1,5 +1,6 @@
 """Load the benchmarks' data: a folder of CSV files, or the sets that scikit-learn ships."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -19,22 +20,36 @@ def _text(path: Path) -> str:
     raw = path.read_bytes()
     if path.suffix.lower() == ".gz":
         raw = gzip.decompress(raw)
+    encoding = "utf-8-sig"
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
     try:
-        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return raw.decode(encoding)
     except UnicodeDecodeError as error:
         raise ValueError(f"byte {error.start} is not UTF-8. Save the file as UTF-8.") from None
+
+
+def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield the number and the trimmed cells of each line that is not blank."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    for row in reader:
+        trimmed = [cell.strip() for cell in row]
+        if any(trimmed):
+            yield reader.line_num, trimmed
+
+
+def _column_name(heading: str) -> str:
+    if heading.lower() == "target":
+        return "target"
+    return heading
 
 
 def _cells(text: str) -> pd.DataFrame:
     """Return the trimmed cells, indexed by line. The header is the first line that is not blank."""
     for delimiter in ",;\t|":
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
-        )
-        trimmed = ([cell.strip() for cell in row] for row in reader)
-        lines = ((reader.line_num, row) for row in trimmed if any(row))
-        header = next(lines, (0, []))[1]
-        names = ["target" if name.lower() == "target" else name for name in header]
+        lines = _lines(text, delimiter)
+        _, header = next(lines, (0, []))
+        names = [_column_name(heading) for heading in header]
         if names.count("target") == 1:
             break
     else:
@@ -70,12 +85,15 @@ def read_table(path: Path) -> Table:
     y = cells.pop("target")
     if cells.empty or cells.columns.has_duplicates:
         raise ValueError("it needs rows, and feature columns with distinct names.")
-    if (missing := y[y.str.lower().isin(MISSING)]).size:
+    missing = y[y.str.lower().isin(MISSING)]
+    if not missing.empty:
         where = f"line {missing.index[0]} has no target ({missing.iloc[0]!r})"
         raise ValueError(f"{where}. Fill it in or remove it.")
-    numbers = pd.to_numeric(y, errors="coerce")
     X = pd.DataFrame({name: _column(name, cells[name]) for name in cells})
-    return X, numbers.astype(int) if (numbers % 1 == 0).all() else y
+    numbers = pd.to_numeric(y, errors="coerce")
+    if (numbers % 1 == 0).all():
+        y = numbers.astype(int)
+    return X, y
 
 
 def load(folder: Path | None) -> Iterator[tuple[str, Table]]:
@@ -84,7 +102,7 @@ def load(folder: Path | None) -> Iterator[tuple[str, Table]]:
         for name in ("iris", "wine", "breast_cancer", "digits"):
             yield name, getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)
         return
-    found = False
+    has_read_any = False
     for path in sorted(folder.glob("*")):
         if path.name.lower().endswith((".csv", ".csv.gz")):
             try:
@@ -92,7 +110,8 @@ def load(folder: Path | None) -> Iterator[tuple[str, Table]]:
             except (ValueError, OSError, EOFError, csv.Error) as error:
                 print(f"Skipped {path.name}: {error}", file=sys.stderr)
                 continue
-            found = True
-            yield path.name[: path.name.lower().rindex(".csv")], table
-    if not found:
+            has_read_any = True
+            suffix_at = path.name.lower().rindex(".csv")
+            yield path.name[:suffix_at], table
+    if not has_read_any:
         raise SystemExit(f"{folder} holds no readable .csv or .csv.gz file with a 'target' column.")

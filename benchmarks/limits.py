@@ -15,8 +15,10 @@ import skhammer as sk
 
 
 def cases() -> Iterator[tuple[str, Callable[[], Any]]]:
-    X, y = np.random.default_rng(0).random((5000, 2)), np.arange(5000) % 2
-    fitted, million = SVC().fit(X[:50], y[:50]), {"C": range(10**6)}
+    X = np.random.default_rng(0).random((5000, 2))
+    y = np.arange(5000) % 2
+    fitted = SVC().fit(X[:50], y[:50])
+    million = {"C": range(10**6)}
     estimators = {
         "A grid times its splits": sk.HammerClassifier(SVC(), million),
         "The same, in a search": sk.HammerSearchCV(SVC(), million),

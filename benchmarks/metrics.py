@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from datasets import Table, load
-from runs import Records, as_numbers, mean, ratio, with_error
+from runs import Records, as_arrays, mean, print_header, print_row, ratio, with_error
 from sklearn.base import BaseEstimator, clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -30,10 +30,14 @@ MODELS = {
         max_iter=30, early_stopping=False, l2_regularization=1.0, random_state=0
     ),
 }
-DELTA, RESAMPLES, ROUNDING = 0.05, 1000, 1e-12
+DELTA = 0.05
+RESAMPLES = 1000
+ROUNDING = 1e-12
 MIN_POSITIVE_SHARE = 0.02
 COSTS = np.array([[0, 1], [5, 0]])
-N_GROUPS, GROUP_SIZES, CORRELATION = 500, (10, 30), 0.1
+N_GROUPS = 500
+GROUP_SIZES = (10, 30)
+CORRELATION = 0.1
 
 Figures = dict[str, np.ndarray]  # For each metric, its value under each column of weights.
 Sample = tuple[dict[str, Claim], Figures]
@@ -48,16 +52,20 @@ def positive_class(y: np.ndarray) -> int:
 
 def make_population(model: BaseEstimator, table: Table) -> pd.DataFrame:
     """Fit on one half of the rows, and return the other half with its predictions."""
-    frame, labels = table
-    X, y = as_numbers(frame), pd.factorize(labels, sort=True)[0]
+    frame, _ = table
+    X, y = as_arrays(table)
     train, rest = next(StratifiedKFold(2, shuffle=True, random_state=0).split(X, y))
-    fitted, positive = clone(model).fit(X[train], y[train]), positive_class(y)
+    fitted = clone(model).fit(X[train], y[train])
+    positive = positive_class(y)
     predicted = fitted.predict(X[rest])
     population = pd.DataFrame({"label": y[rest], "predicted": predicted})
-    population["positive"], population["flagged"] = y[rest] == positive, predicted == positive
-    population["score"] = fitted.predict_proba(X[rest])[:, list(fitted.classes_).index(positive)]
+    population["positive"] = y[rest] == positive
+    population["flagged"] = predicted == positive
+    column = list(fitted.classes_).index(positive)
+    population["score"] = fitted.predict_proba(X[rest])[:, column]
     if "sex" in frame:
-        population["sex"] = pd.factorize(frame["sex"], use_na_sentinel=False)[0][rest]
+        sexes, _ = pd.factorize(frame["sex"], use_na_sentinel=False)
+        population["sex"] = sexes[rest]
     return population
 
 
@@ -72,23 +80,32 @@ def weighted_auc(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -
     lower = np.zeros((negatives.size + 1, weights.shape[1]))
     for i, row in enumerate(negatives):  # Several times faster than cumsum down the columns.
         np.add(lower[i], weights[row], out=lower[i + 1])
-    ends = (np.searchsorted(score[negatives], score[positive], side) for side in ("left", "right"))
-    beaten, own = sum(lower[end] for end in ends) / 2, weights[positive]
-    return np.einsum("ij,ij->j", own, beaten) / (own.sum(axis=0) * lower[-1])
+    below = np.searchsorted(score[negatives], score[positive], "left")
+    below_or_tied = np.searchsorted(score[negatives], score[positive], "right")
+    beaten = (lower[below] + lower[below_or_tied]) / 2
+    positive_weights = weights[positive]
+    n_pairs = positive_weights.sum(axis=0) * lower[-1]
+    return np.einsum("ij,ij->j", positive_weights, beaten) / n_pairs
 
 
 def weighted_figures(rows: pd.DataFrame, weights: np.ndarray) -> Figures:
     """Compute the metrics without the library. One that is undefined is NaN."""
-    label, predicted, positive, flagged, score = (
-        rows[name].to_numpy() for name in rows.columns[:5]
-    )
+    label = rows.label.to_numpy()
+    predicted = rows.predicted.to_numpy()
+    positive = rows.positive.to_numpy()
+    flagged = rows.flagged.to_numpy()
+    score = rows.score.to_numpy()
     classes = np.union1d(label, predicted)[:, None]
-    is_true, is_called = label == classes, predicted == classes
-    hits, true, called = np.split(np.vstack([is_true & is_called, is_true, is_called]) @ weights, 3)
-    each = [positive & flagged, positive, flagged, COSTS[1 * positive, 1 * flagged]]
-    found, positives, flags, cost, brier = np.vstack([*each, (score - positive) ** 2]) @ weights
+    is_true = label == classes
+    is_called = predicted == classes
+    # Terms are stacked, since one product with the weights is faster than several.
+    by_class = np.vstack([is_true & is_called, is_true, is_called]) @ weights
+    hits, true, called = np.split(by_class, 3)
+    costs = COSTS[positive.astype(int), flagged.astype(int)]
+    terms = np.vstack([positive & flagged, positive, flagged, costs, (score - positive) ** 2])
+    true_positives, positives, flags, cost, brier = terms @ weights
     figures = {
-        "f1": 2 * found / (positives + flags),
+        "f1": 2 * true_positives / (positives + flags),
         "cost": cost / len(rows),
         "brier": brier / len(rows),
         "roc_auc": weighted_auc(positive, score, weights),
@@ -110,8 +127,11 @@ def sample_rows(population: pd.DataFrame, weights: np.ndarray, rng: np.random.Ge
     certify = partial(certify_predictions, rows.positive, rows.flagged, labels=[False, True])
     one = certify(y_score=rows.score, metrics=["f1", "brier", "roc_auc"], cost_matrix=COSTS)
     every = certify_predictions(rows.label, rows.predicted, metrics=of_all_classes, labels=classes)
-    claims = {name: one.claim(name) for name in ("f1", "cost", "brier", "roc_auc")}
-    claims |= {name: every.claim(name) for name in of_all_classes}
+    claims = {}
+    for name in "f1", "cost", "brier", "roc_auc":
+        claims[name] = one.claim(name)
+    for name in of_all_classes:
+        claims[name] = every.claim(name)
     if "sex" in rows:
         claims["recall_gap"] = certify(metrics="recall_gap", subgroups=rows.sex).claim("recall_gap")
     return claims, figures
@@ -119,15 +139,18 @@ def sample_rows(population: pd.DataFrame, weights: np.ndarray, rng: np.random.Ge
 
 def sample_groups(error: float, weights: np.ndarray, rng: np.random.Generator) -> Sample:
     """Give each group its own error rate, from a beta distribution whose mean is `error`."""
-    n, strength = len(weights), 1 / CORRELATION - 1
+    n = len(weights)
+    strength = 1 / CORRELATION - 1
     rates = np.full(n, error)
     if 0 < error < 1:
         rates = rng.beta(strength * error, strength * (1 - error), n)
     sizes = rng.integers(*GROUP_SIZES, size=n, endpoint=True)
     groups = np.arange(n).repeat(sizes)
-    wrong, y = rng.random(groups.size) < rates[groups], rng.random(groups.size) < 0.5
+    wrong = rng.random(groups.size) < rates[groups]
+    y = rng.random(groups.size) < 0.5
     claim = certify_predictions(y, y ^ wrong, groups=groups).claim("error")
-    return {"error": claim}, {"error": (np.bincount(groups, wrong) / sizes) @ weights / n}
+    group_errors = np.bincount(groups, wrong) / sizes
+    return {"error": claim}, {"error": group_errors @ weights / n}
 
 
 def sample_patients(
@@ -138,13 +161,14 @@ def sample_patients(
     sizes = rng.integers(*GROUP_SIZES, size=n, endpoint=True)
     groups = np.arange(n).repeat(sizes)
     pools = rng.integers(len(population), size=(n, round(1 / CORRELATION)))
-    rows = population.iloc[pools[groups, rng.integers(pools.shape[1], size=groups.size)]]
+    picks = rng.integers(pools.shape[1], size=groups.size)
+    rows = population.iloc[pools[groups, picks]]
     positive = rows.positive.to_numpy()
     flagged = rows.flagged.to_numpy()
     certificate = certify_predictions(
         positive, flagged, metrics="f1", groups=groups, labels=[False, True]
     )
-    cells = [np.bincount(groups, x) / sizes for x in (positive & flagged, positive, flagged)]
+    cells = [np.bincount(groups, mask) / sizes for mask in (positive & flagged, positive, flagged)]
     hits, positives, flags = np.array(cells) @ weights
     return {"f1": certificate.claim("f1")}, {"f1": 2 * hits / (positives + flags)}
 
@@ -153,11 +177,13 @@ def judge(sample: Sample, truth: Figures) -> Iterator[dict[str, object]]:
     """Yield both bounds' margins, and whether they are false. A missing bound is not false."""
     claims, figures = sample
     for name, claim in claims.items():
-        observed, resampled = figures[name][0], figures[name][1:]
+        observed = figures[name][0]
+        resampled = figures[name][1:]
         if not np.isclose(claim.observed, observed, rtol=0, atol=1e-9, equal_nan=True):
             raise AssertionError(f"{claim} should have observed {observed}.")
         sign = 1 if claim.side == "upper" else -1
-        ours, theirs = sign * claim.bound, np.nanquantile(sign * resampled, 1 - DELTA)
+        ours = sign * claim.bound
+        theirs = np.nanquantile(sign * resampled, 1 - DELTA)
         yield {
             "metric": name,
             "false": ours < sign * truth[name][0] - ROUNDING,
@@ -172,53 +198,75 @@ def summarize_margins(records: Records) -> None:
     sets = pd.DataFrame(records).groupby([*keys, "data"], sort=False).mean()
     has_margin = sets.bootstrap_margin > ROUNDING
     sets["ratio"] = (sets.margin / sets.bootstrap_margin).where(has_margin, np.inf)
-    print(
-        "| Model | Size | Metric | False, % | Worst set | Bootstrap's false, % | Worst set ", end=""
+    print_header(
+        "Model",
+        "Size",
+        "Metric",
+        "False, %",
+        "Worst set",
+        "Bootstrap's false, %",
+        "Worst set",
+        "Margin / bootstrap's",
+        "Two-class sets",
+        n_labels=3,
     )
-    print(f"| Margin / bootstrap's | Two-class sets |\n|---|---|---|{'--:|' * 6}")
     for key, part in sets.groupby(keys, sort=False):
-        shares = part["false"], part.bootstrap_false
-        cells = [f"{100 * value:.1f}" for each in shares for value in (each.mean(), each.max())]
-        cells += [f"{each.ratio.median():.2f}" for each in (part, part[part.classes == 2])]
-        print(f"| {' | '.join([*key, *cells])} |")
+        two_class = part[part.classes == 2]
+        print_row(
+            *key,
+            f"{100 * part.false.mean():.1f}",
+            f"{100 * part.false.max():.1f}",
+            f"{100 * part.bootstrap_false.mean():.1f}",
+            f"{100 * part.bootstrap_false.max():.1f}",
+            f"{part.ratio.median():.2f}",
+            f"{two_class.ratio.median():.2f}",
+        )
     print("\nMargin / bootstrap's (and our false bounds, %) by set:")
     for key, part in sets.groupby(keys, sort=False):
-        each = (f"{x.Index[-1]} {x.ratio:.2f} ({100 * x.false:.1f})" for x in part.itertuples())
-        print(f"{', '.join(key)}: {', '.join(each)}", flush=True)
+        by_set = []
+        for row in part.reset_index().itertuples():
+            by_set.append(f"{row.data} {row.ratio:.2f} ({100 * row.false:.1f})")
+        print(f"{', '.join(key)}: {', '.join(by_set)}", flush=True)
 
 
 def margins(args: argparse.Namespace) -> None:
-    rng, records = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
     # Weights do not depend on the rows, so one set serves every sample of its size.
     weights = {n: resampling_weights(n, rng) for n in [*args.rows, N_GROUPS]}
+    records = []
     for data, table in load(args.folder):
+        _, labels = table
         for name, model in MODELS.items():
             population = make_population(model, table)
             truth = weighted_figures(population, np.ones((len(population), 1)))
             error = float(np.mean(population.label != population.predicted))
             truth["error"] = np.array([error])
-            draws = [
-                (f"{n:,} rows", partial(sample_rows, population, weights[n])) for n in args.rows
-            ]
-            for sample, source in (sample_groups, error), (sample_patients, population):
-                draws.append((f"{N_GROUPS} groups", partial(sample, source, weights[N_GROUPS])))
+            draws = []
+            for n in args.rows:
+                draws.append((f"{n:,} rows", partial(sample_rows, population, weights[n])))
+            grouped = f"{N_GROUPS} groups"
+            draws.append((grouped, partial(sample_groups, error, weights[N_GROUPS])))
+            draws.append((grouped, partial(sample_patients, population, weights[N_GROUPS])))
             for size, draw in draws:
-                run = {"model": name, "size": size, "data": data, "classes": table[1].nunique()}
+                run = {"model": name, "size": size, "data": data, "classes": labels.nunique()}
                 for _ in range(args.samples):
-                    records += [run | each for each in judge(draw(rng), truth)]
+                    for verdict in judge(draw(rng), truth):
+                        records.append(run | verdict)
     summarize_margins(records)
 
 
 def search_once(X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
     """Give both searches the same half of the rows, and test them on the other."""
-    arguments = FAMILIES["svc"].estimator, FAMILIES["svc"].space(X.shape[1])
+    estimator = FAMILIES["svc"].estimator
+    grid = FAMILIES["svc"].space(X.shape[1])
     run = partial(cross_certify, X=X, y=y, n_repeats=1, test_size=0.5, random_state=seed)
     results = {
-        "ours": run(HammerGridSearchCV(*arguments, metrics="f1")),
-        "holdout": run(GridSearchCV(*arguments, scoring="f1"), holdout_size=0.4, metrics="f1"),
+        "ours": run(HammerGridSearchCV(estimator, grid, metrics="f1")),
+        "holdout": run(GridSearchCV(estimator, grid, scoring="f1"), holdout_size=0.4, metrics="f1"),
     }
     figures = {}
     for method, result in results.items():
+        # The bound is the least F1, and test_risk is 1 - F1. The table has both as losses.
         figures[f"{method} bound"] = 1 - float(result["bound"][0])
         figures[f"{method} test_risk"] = float(result["test_risk"][0])
         figures[f"{method} guaranteed"] = float(result["guaranteed"][0])
@@ -226,9 +274,10 @@ def search_once(X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
 
 
 def search(args: argparse.Namespace) -> None:
-    n, records = 2 * args.search_rows, []
-    for data, (frame, labels) in load(args.folder):
-        X, codes = as_numbers(frame), pd.factorize(labels, sort=True)[0]
+    n = 2 * args.search_rows
+    records = []
+    for data, table in load(args.folder):
+        X, codes = as_arrays(table)
         if codes.max() == 1 and codes.size >= n:
             y = (codes == positive_class(codes)).astype(int)
             for seed in range(args.seeds):
@@ -237,26 +286,40 @@ def search(args: argparse.Namespace) -> None:
     if not records:
         print(f"\nNo two-class set has {n:,} rows for the search. Pass smaller --search-rows.")
         return
+    summarize_search(records)
+
+
+def summarize_search(records: Records) -> None:
     table = pd.DataFrame(records).set_index(["data", "seed"])
-    print("\n| Data | 1 - bound, % | Holdout's | Ratio | 1 - unseen F1, % | Holdout's ", end="")
-    print(f"| Guaranteed, ours and holdout |\n|---|{'--:|' * 6}")
+    print()
+    print_header(
+        "Data",
+        "1 - bound, %",
+        "Holdout's",
+        "Ratio",
+        "1 - unseen F1, %",
+        "Holdout's",
+        "Guaranteed, ours and holdout",
+    )
     for data, part in [*table.groupby("data"), ("All", table)]:
-        bounds, losses = part.filter(like="bound"), part.filter(like="test_risk")
-        cells = [
-            *(with_error(bounds[[column]], mean, ".2f") for column in bounds),
-            with_error(bounds, ratio, ".3f"),
-            *(with_error(losses[[column]], mean, ".2f") for column in losses),
-            ", ".join(f"{share:.0%}" for share in part.filter(like="guaranteed").mean()),
-        ]
-        print(f"| {data} | {' | '.join(cells)} |", flush=True)
+        print_row(
+            data,
+            with_error(part[["ours bound"]], mean, ".2f"),
+            with_error(part[["holdout bound"]], mean, ".2f"),
+            with_error(part[["ours bound", "holdout bound"]], ratio, ".3f"),
+            with_error(part[["ours test_risk"]], mean, ".2f"),
+            with_error(part[["holdout test_risk"]], mean, ".2f"),
+            f"{part['ours guaranteed'].mean():.0%}, {part['holdout guaranteed'].mean():.0%}",
+        )
 
 
 def simulate(n: int, seed: int, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return true labels, predicted labels and distinct probabilities of the second label."""
     rng = np.random.default_rng(seed)
     positive = rng.random(n) < 0.3
-    score = 1 / (1 + np.exp(1 - 2 * positive - rng.normal(size=n)))
-    return labels[1 * positive], labels[1 * (score > 0.5)], score
+    log_odds = np.where(positive, 1, -1) + rng.normal(size=n)
+    score = 1 / (1 + np.exp(-log_odds))
+    return labels[positive.astype(int)], labels[(score > 0.5).astype(int)], score
 
 
 def seconds(function: Callable[[], object]) -> float:
@@ -287,22 +350,25 @@ def cost(args: argparse.Namespace) -> None:
     def estimates(y: np.ndarray, predicted: np.ndarray, score: np.ndarray, label: object) -> object:
         return f1_score(y, predicted, pos_label=label), roc_auc_score(y, score)
 
-    numbers, text = np.array([0, 1]), np.array(["ham", "spam"])
+    numbers = np.array([0, 1])
+    text = np.array(["ham", "spam"])
     print()
     for kind, labels in {"integer": numbers, "text": text, "object": text.astype(object)}.items():
-        columns = simulate(args.large, 0, labels)
-        ours, peer = partial(bounds, *columns), partial(estimates, *columns, labels[1])
+        y, predicted, score = simulate(args.large, 0, labels)
+        ours = partial(bounds, y, predicted, score)
+        peer = partial(estimates, y, predicted, score, labels[1])
         name = f"F1 and AUC / scikit-learn's, {args.large:,} rows, {kind} labels"
         print_times(name, [(seconds(ours), seconds(peer)) for _ in range(3)])
         for n in args.large // 4, args.large:
-            peak = peak_megabytes(partial(bounds, *(column[:n] for column in columns)))
+            peak = peak_megabytes(partial(bounds, y[:n], predicted[:n], score[:n]))
             print(f"  Peak memory at {n:,} rows: {peak:.1f} MB")
     for n in args.rows:
         pairs = []
         for seed in range(50):  # New rows each time, so that nothing is cached.
             y, predicted, score = simulate(n, seed, numbers)
             gaffke = partial(certify_predictions, y, y_score=score, metrics="brier")
-            pairs.append((seconds(gaffke), seconds(partial(certify_predictions, y, predicted))))
+            binomial = partial(certify_predictions, y, predicted)
+            pairs.append((seconds(gaffke), seconds(binomial)))
         print_times(f"A certificate by Gaffke's bound / a binomial one, {n:,} rows", pairs)
 
 

@@ -22,10 +22,9 @@ def main() -> None:
     # Early stopping would make a stratified split, which a class of one training row breaks.
     booster = HistGradientBoostingClassifier(early_stopping=False, l2_regularization=1.0)
     model = HammerClassifier(booster, n_jobs=-1)
-    results = {
-        (name, len(y)): cross_certify(model, X, y, n_repeats=args.repeats, random_state=0)
-        for name, (X, y) in load(args.folder)
-    }
+    results = {}
+    for name, (X, y) in load(args.folder):
+        results[name, len(y)] = cross_certify(model, X, y, n_repeats=args.repeats, random_state=0)
     print(certificate_table(results, names=["Data", "Rows"]), end="")
 
 

@@ -2,14 +2,17 @@
 
 import argparse
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from datasets import Table
 from joblib import Parallel
 
 Records = list[dict[str, Any]]
+Statistic = Callable[[pd.DataFrame], float]  # Of a table of means, with a row for each set.
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
@@ -19,8 +22,13 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def read_records(path: Path | None) -> Records:
-    exists = path is not None and path.exists()
-    return pd.read_csv(path, dtype={"data": str}).to_dict("records") if exists else []
+    if path is None or not path.exists():
+        return []
+    return pd.read_csv(path, dtype={"data": str}).to_dict("records")
+
+
+def finished_runs(records: Records, keys: list[str]) -> set[tuple[Any, ...]]:
+    return set(map(itemgetter(*keys), records))
 
 
 def run_tasks(tasks: Iterable[object], records: Records, args: argparse.Namespace) -> pd.DataFrame:
@@ -34,19 +42,52 @@ def run_tasks(tasks: Iterable[object], records: Records, args: argparse.Namespac
 
 def as_numbers(X: pd.DataFrame) -> np.ndarray:
     """Code categories by their sorted order, and missing values as -1, using no labels."""
-    coded = X.apply(lambda column: column.cat.codes if column.dtype == "category" else column)
+    coded = X.copy()
+    for name in X.select_dtypes("category"):
+        coded[name] = X[name].cat.codes
     return coded.fillna(-1).to_numpy(float)
 
 
-def with_error(table: pd.DataFrame, statistic: Callable[[pd.DataFrame], float], spec: str) -> str:
+def as_arrays(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """Return the features as numbers, and the labels as codes in their sorted order."""
+    frame, labels = table
+    codes, _ = pd.factorize(labels, sort=True)
+    return as_numbers(frame), codes
+
+
+def by_method(records: pd.DataFrame, figure: str) -> pd.DataFrame:
+    """Return one figure, with a row for each set and seed, and a column for each method."""
+    return records.pivot(index=["data", "seed"], columns="method", values=figure)
+
+
+def pick(table: pd.DataFrame, methods: pd.Series) -> list[float]:
+    """Take from each row of a table the figure of the method that is named for it."""
+    return [table.at[run, method] for run, method in methods.items()]
+
+
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_header(*headings: str, n_labels: int = 1) -> None:
+    """Start a Markdown table, whose columns after the first `n_labels` hold figures."""
+    print_row(*headings)
+    print("|" + "---|" * n_labels + "--:|" * (len(headings) - n_labels))
+
+
+def with_error(table: pd.DataFrame, statistic: Statistic, spec: str) -> str:
     """Format a statistic of the per-set means, with its jackknife standard error over seeds."""
     table = table.dropna()
     seeds = table.index.unique("seed")
     value = statistic(table.groupby("data").mean())
     if len(seeds) < 2:
         return f"{value:{spec}}"
-    left_out = [statistic(table.drop(seed, level="seed").groupby("data").mean()) for seed in seeds]
-    return f"{value:{spec}} ± {np.sqrt(len(seeds) - 1) * np.std(left_out):{spec.lstrip('+')}}"
+    left_out = []
+    for seed in seeds:
+        others = table.drop(seed, level="seed")
+        left_out.append(statistic(others.groupby("data").mean()))
+    error = np.sqrt(len(seeds) - 1) * np.std(left_out)
+    return f"{value:{spec}} ± {error:{spec.lstrip('+')}}"
 
 
 def ratio(means: pd.DataFrame) -> float:

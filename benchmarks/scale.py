@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from runs import print_header, print_row
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -53,7 +54,8 @@ class Reader(ClassifierMixin, BaseEstimator):
 
     @timed()
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        table = np.repeat((0.5 - X[:, 1:] / 2) / (self.classes_.size - 1), self.classes_.size, 1)
+        of_another_class = (0.5 - X[:, 1:] / 2) / (self.classes_.size - 1)
+        table = np.repeat(of_another_class, self.classes_.size, axis=1)
         table[np.arange(len(X)), X[:, 0].astype(int)] = 0.5 + X[:, 1] / 2
         return table
 
@@ -62,7 +64,8 @@ def measure(run: Callable[[], Any]) -> np.ndarray:
     """Return the CPU seconds outside the members, and the peak MB beyond the data."""
     times = []
     for _ in range(3):
-        in_members[0], start = 0.0, time.process_time()
+        in_members[0] = 0.0
+        start = time.process_time()
         run()
         times.append(time.process_time() - start - in_members[0])
     tracemalloc.start()  # In a run of its own, since tracing slows it.
@@ -101,21 +104,27 @@ class Sizes(NamedTuple):
 
 def problem(name: str, sizes: Sizes, **options: object) -> Callable[[], Any]:
     """Return one call of an estimator or of certify_model, on rows that `Reader` errs on."""
-    rng, n = np.random.default_rng(0), sizes.rows
-    n_classes = 2 if name == "HammerThresholdClassifier" else sizes.classes
-    y, sureness = rng.integers(n_classes, size=n), rng.random(n)
-    X = np.column_stack([(y + (rng.random(n) > 0.6 + 0.4 * sureness)) % n_classes, sureness])
+    rng = np.random.default_rng(0)
+    n = sizes.rows
+    n_classes = sizes.classes
+    if name == "HammerThresholdClassifier":
+        n_classes = 2
+    y = rng.integers(n_classes, size=n)
+    sureness = rng.random(n)
+    wrong = rng.random(n) > 0.6 + 0.4 * sureness
+    predicted = np.where(wrong, (y + 1) % n_classes, y)
+    X = np.column_stack([predicted, sureness])
     options["subgroups"] = rng.integers(sizes.subgroups, size=n)
     if name == "certify_model":
         return partial(skhammer.certify_model, Reader().fit(X, y), X, y, **options)
     grid = {"variant": range(sizes.candidates)}
-    own = {
+    arguments = {
         "HammerGridSearchCV": {"param_grid": grid},
         "HammerRandomizedSearchCV": {"param_distributions": grid, "n_iter": sizes.candidates},
         "HammerThresholdClassifier": {"min_recall": 0.9},
         "HammerSelectiveClassifier": {"max_error": 0.1},
     }
-    model = getattr(skhammer, name)(Reader(), **own[name], random_state=0)
+    model = getattr(skhammer, name)(Reader(), **arguments[name], random_state=0)
     return partial(model.fit, X, y, **options)
 
 
@@ -129,32 +138,29 @@ AXES = {
 
 
 def growth() -> None:
-    print(f"| | Base | {' | '.join(Sizes._fields)} |\n|---|{'--:|' * 5}")
+    print_header("", "Base", *Sizes._fields)
     for name, axes in AXES.items():
         base = measure(problem(name, Sizes()))
         cells = dict.fromkeys(Sizes._fields, "")
         for axis in axes:
             larger = Sizes(**{axis: 10 * getattr(Sizes(), axis)})
-            cells[axis] = "{:.1f}, {:.1f}".format(*measure(problem(name, larger)) / base)
-        line = " | ".join(cells.values())
-        print(f"| `{name}` | {base[0]:.2f} s, {base[1]:.0f} MB | {line} |", flush=True)
-    few, many = (
-        measure(problem("HammerGridSearchCV", Sizes(10**6, 1, size), groups=np.arange(10**6) // 4))
-        for size in (1000, 10_000)
-    )
-    print(
-        "From 1,000 to 10,000 classes, with groups: time x {:.1f}, memory x {:.1f}".format(
-            *many / few
-        )
-    )
+            seconds, peak = measure(problem(name, larger)) / base
+            cells[axis] = f"{seconds:.1f}, {peak:.1f}"
+        print_row(f"`{name}`", f"{base[0]:.2f} s, {base[1]:.0f} MB", *cells.values())
+    grouped = partial(problem, "HammerGridSearchCV", groups=np.arange(10**6) // 4)
+    few = measure(grouped(Sizes(rows=10**6, candidates=1, classes=1000)))
+    many = measure(grouped(Sizes(rows=10**6, candidates=1, classes=10_000)))
+    seconds, peak = many / few
+    print(f"From 1,000 to 10,000 classes, with groups: time x {seconds:.1f}, memory x {peak:.1f}")
 
 
 def shelf() -> None:
-    X, y = np.random.default_rng(0).random((20_000, 100)), np.arange(20_000) % 2
+    X = np.random.default_rng(0).random((20_000, 100))
+    y = np.arange(20_000) % 2
     for size in 10, 100:
         cv = ShuffleSplit(size, test_size=20)
         model = skhammer.HammerClassifier(KNeighborsClassifier(), cv=cv, keep_pool=False)
-        peak = measure(partial(model.fit, X, y))[1]
+        _, peak = measure(partial(model.fit, X, y))
         print(f"keep_pool=False, {size} nearest-neighbour members of 16 MB: {peak:.0f} MB")
 
 

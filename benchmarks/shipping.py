@@ -5,7 +5,7 @@ import copy
 import re
 import time
 import warnings
-from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,15 @@ from datasets import load
 from joblib import delayed
 from runs import (
     Records,
+    Statistic,
     add_run_options,
-    as_numbers,
+    as_arrays,
+    by_method,
+    finished_runs,
     gap,
     mean,
+    print_header,
+    print_row,
     ratio,
     read_records,
     run_tasks,
@@ -31,26 +36,30 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
-from tightness import MAX_UNSEEN, RUN, Family, binomial_bound, build
+from tightness import MAX_UNSEEN, RUN, Family, binomial_bound, build, list_by_set
 
 from skhammer import Certificate, HammerGridSearchCV, certify_model, transfer_certificate
 
-MIN_UNSEEN, HELD_OUT = 1000, 0.35
+MIN_UNSEEN = 1000
+HELD_OUT = 0.35
 FAMILIES = {
     "svc": tightness.FAMILIES["svc"],
     "linear": Family(
         make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
-        lambda d: {"logisticregression__C": [0.01, 0.1, 1, 10]},
+        lambda n_features: {"logisticregression__C": [0.01, 0.1, 1, 10]},
         {},
     ),
     "boosting": tightness.FAMILIES["boosting"],
 }
-PEER, HOLDOUT, MEMBER, REFIT = "scikit-learn", "holdout", "refit=False", "refit=True"
-LABELLED, SUCCESSOR, MATCH = "with labels", "successor", "Random labels that match the transfer"
+PEER = "scikit-learn"
+HOLDOUT = "holdout"
+MEMBER = "refit=False"
+REFIT = "refit=True"
+LABELLED = "with labels"
+SUCCESSOR = "successor"
+MATCH = "Random labels that match the transfer"
 COPIES = {MEMBER: "copy of refit=False", REFIT: "copy of refit=True"}
 PARTS = {"member": "A member's", "change": "Change to this model"}
-
-Statistic = Callable[[pd.DataFrame], float]
 
 
 def count(means: pd.DataFrame) -> float:
@@ -84,9 +93,10 @@ TABLES: dict[str, list[tuple[str, Statistic, str, str, list[str]]]] = {
         ("Labels", count, ".0f", "labels", [LABELLED]),
     ],
     "An exact copy": [
-        (heading, statistic, ".2f", "cost", [method])
-        for source, method in COPIES.items()
-        for heading, statistic in ((f"Of `{source}`, points", mean), ("On the worst set", worst))
+        ("Of `refit=False`, points", mean, ".2f", "cost", [COPIES[MEMBER]]),
+        ("On the worst set", worst, ".2f", "cost", [COPIES[MEMBER]]),
+        ("Of `refit=True`, points", mean, ".2f", "cost", [COPIES[REFIT]]),
+        ("On the worst set", worst, ".2f", "cost", [COPIES[REFIT]]),
     ],
 }
 
@@ -99,8 +109,11 @@ def facts(certificate: Certificate) -> dict[str, Any]:
 def parts(certificate: Certificate) -> dict[str, float]:
     """Read the two parts of a refit's bound from its printout."""
     text = str(certificate)
-    found = {key: re.search(rf"{name} +\S+ +([\d.]+)%", text) for key, name in PARTS.items()}
-    return {key: float(match[1]) / 100 for key, match in found.items()}
+    bounds = {}
+    for key, name in PARTS.items():
+        match = re.search(rf"{name} +\S+ +([\d.]+)%", text)
+        bounds[key] = float(match[1]) / 100
+    return bounds
 
 
 def label_differences(
@@ -115,14 +128,15 @@ def label_differences(
 def measure_refit(
     run: dict[str, Any], X: np.ndarray, y: np.ndarray, args: argparse.Namespace
 ) -> dict[str, dict[str, Any]]:
-    n, order = run["rows"], np.random.default_rng(run["seed"]).permutation(len(y))
-    given, unlabelled, rest = np.split(order, [n, n + args.unlabelled])
-    unseen, (test, train) = rest[:MAX_UNSEEN], np.split(given, [round(HELD_OUT * n)])
-    peer, hammer = (
-        build(method, FAMILIES[run["family"]], X.shape[1], run["seed"])
-        for method in (tightness.REFERENCE, "defaults")
-    )
-    member, refit = hammer, clone(hammer).set_params(refit=True)
+    n = run["rows"]
+    order = np.random.default_rng(run["seed"]).permutation(len(y))
+    labelled, unlabelled, rest = np.split(order, [n, n + args.unlabelled])
+    unseen = rest[:MAX_UNSEEN]
+    test, train = np.split(labelled, [round(HELD_OUT * n)])
+    family = FAMILIES[run["family"]]
+    peer = build(tightness.REFERENCE, family, X.shape[1], run["seed"])
+    member = build("defaults", family, X.shape[1], run["seed"])
+    refit = clone(member).set_params(refit=True)
 
     def fit(model: BaseEstimator, rows: np.ndarray, **more: np.ndarray) -> dict[str, Any]:
         start = time.process_time()
@@ -130,42 +144,52 @@ def measure_refit(
         seconds = time.process_time() - start
         return {"time": seconds, "error": np.mean(model.predict(X[unseen]) != y[unseen])}
 
-    found = {
-        HOLDOUT: fit(peer, train) | {"bound": binomial_bound(peer, X[test], y[test])},
-        PEER: fit(peer, given),
-        MEMBER: fit(member, given) | facts(member.certificate_),
-        REFIT: fit(refit, given, X_unlabeled=X[unlabelled]) | facts(refit.certificate_),
-    }
-    found[REFIT] |= parts(refit.certificate_)
-    found[LABELLED] = label_differences(member, refit.best_estimator_, X[unlabelled], y[unlabelled])
-    found[LABELLED]["error"] = found[REFIT]["error"]
+    figures = {}
+    figures[HOLDOUT] = fit(peer, train)
+    figures[HOLDOUT]["bound"] = binomial_bound(peer, X[test], y[test])
+    figures[PEER] = fit(peer, labelled)
+    figures[MEMBER] = fit(member, labelled)
+    figures[MEMBER] |= facts(member.certificate_)
+    figures[REFIT] = fit(refit, labelled, X_unlabeled=X[unlabelled])
+    figures[REFIT] |= facts(refit.certificate_) | parts(refit.certificate_)
+    refitted = refit.best_estimator_
+    figures[LABELLED] = label_differences(member, refitted, X[unlabelled], y[unlabelled])
+    figures[LABELLED]["error"] = figures[REFIT]["error"]
     # A copy takes rows that its source's certificate has not used.
     for name, source, spare in ((MEMBER, member, order[n:]), (REFIT, refit, rest)):
         if spare.size >= args.fresh:
             twin = copy.deepcopy(source.best_estimator_)
             carried = transfer_certificate(source, twin, X[spare[: args.fresh]])
             cost = carried.bound - source.certificate_.bound
-            found[COPIES[name]] = {**facts(carried), "cost": cost}
-    return found
+            figures[COPIES[name]] = {**facts(carried), "cost": cost}
+    return figures
 
 
 def labels_to_reach(bound: float, error: float) -> float:
     """Return the fewest random labelled rows on which this error rate has this binomial bound."""
     sizes = np.arange(1, 100_000)
     enough = sizes[beta.ppf(0.95, error * sizes + 1, (1 - error) * sizes) <= bound]
-    return float(enough[0]) if enough.size else np.inf
+    if not enough.size:
+        return np.inf
+    return float(enough[0])
 
 
 def measure_successor(
     run: dict[str, Any], X: np.ndarray, y: np.ndarray, args: argparse.Namespace
 ) -> dict[str, dict[str, Any]]:
     """Certify a model, retrain it on twice the rows, and bound the successor in each way."""
-    n, order = args.fresh, np.random.default_rng(run["seed"]).permutation(len(y))
-    old, both, fresh = order[:n], order[: 2 * n], order[2 * n : 3 * n]
+    n = args.fresh
+    order = np.random.default_rng(run["seed"]).permutation(len(y))
+    old = order[:n]
+    both = order[: 2 * n]
+    fresh = order[2 * n : 3 * n]
     estimator = FAMILIES["boosting"].estimator
     source = HammerGridSearchCV(estimator, {}, random_state=run["seed"]).fit(X[old], y[old])
-    model, X, y = clone(estimator).fit(X[both], y[both]), X[fresh], y[fresh]
-    picked, direct = label_differences(source, model, X, y), certify_model(model, X, y)
+    model = clone(estimator).fit(X[both], y[both])
+    X = X[fresh]
+    y = y[fresh]
+    picked = label_differences(source, model, X, y)
+    direct = certify_model(model, X, y)
     few = max(picked["labels"], 1)
 
     def row(certificate: Certificate, labels: int) -> dict[str, Any]:
@@ -187,58 +211,59 @@ def measure_successor(
 
 def measure(run: dict[str, Any], X: np.ndarray, y: np.ndarray, args: argparse.Namespace) -> Records:
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):  # Caveats are recorded.
-        how = measure_successor if run["family"] == SUCCESSOR else measure_refit
-        return [{**run, "method": name, **each} for name, each in how(run, X, y, args).items()]
+        if run["family"] == SUCCESSOR:
+            figures = measure_successor(run, X, y, args)
+        else:
+            figures = measure_refit(run, X, y, args)
+    return [{**run, "method": method, **figures[method]} for method in figures]
 
 
-def by_method(records: pd.DataFrame, figure: str, methods: list[str]) -> pd.DataFrame:
-    table = records.pivot(index=["data", "seed"], columns="method", values=figure)
-    return table.reindex(columns=methods).dropna()
-
-
-def print_table(title: str, headings: list[str], rows: list[list[str]]) -> None:
-    print(f"\n{title}\n\n| {' | '.join(headings)} |\n|---|{'--:|' * (len(headings) - 1)}")
-    for row in rows:
-        print(f"| {' | '.join(row)} |")
+def select(records: pd.DataFrame, figure: str, methods: list[str]) -> pd.DataFrame:
+    """Return a figure of some methods, on the sets and seeds where all of them have it."""
+    if figure not in records:
+        return pd.DataFrame()
+    return by_method(records, figure).reindex(columns=methods).dropna()
 
 
 def summarize_refits(records: pd.DataFrame) -> None:
-    cells = {f"{name}, {n:,}": part for (name, n), part in records.groupby(RUN[:2], sort=False)}
+    settings = {}
+    for (family, n), part in records.groupby(["family", "rows"], sort=False):
+        settings[f"{family}, {n:,}"] = part
     for title, columns in TABLES.items():
-        rows = [[name] for name in cells]
-        for row, part in zip(rows, cells.values(), strict=True):
+        print(f"\n{title}\n")
+        headings = [heading for heading, *_ in columns]
+        print_header("Model, rows", *headings)
+        for name, part in settings.items():
+            cells = []
             for _, statistic, spec, figure, methods in columns:
-                table = by_method(part, figure, methods) if figure in part else pd.DataFrame()
-                row.append("" if table.empty else with_error(table, statistic, spec))
-        print_table(title, ["Model, rows", *(column[0] for column in columns)], rows)
+                table = select(part, figure, methods)
+                if table.empty:
+                    cells.append("")
+                else:
+                    cells.append(with_error(table, statistic, spec))
+            print_row(name, *cells)
     print("\nRefit / holdout (and the refit's error - scikit-learn's) by set\n")
-    for name, part in cells.items():
-        bound, error = (
-            by_method(part, figure, [REFIT, other]).groupby("data").mean()
-            for figure, other in (("bound", HOLDOUT), ("error", PEER))
-        )
-        ratios, gaps = bound[REFIT] / bound[HOLDOUT], 100 * (error[REFIT] - error[PEER])
-        by_set = (f"{data} {ratios[data]:.2f} ({gaps[data]:+.2f})" for data in ratios.index)
-        print(f"{name}, {part.seed.nunique()} seeds:", ", ".join(by_set))
+    for name, part in settings.items():
+        bounds = select(part, "bound", [REFIT, HOLDOUT])
+        errors = select(part, "error", [REFIT, PEER])
+        print(f"{name}, {part.seed.nunique()} seeds:", list_by_set(bounds, errors))
     print()
     for method in (HOLDOUT, MEMBER, REFIT, LABELLED):
-        own = records[records.method == method]
-        print(f"{method}: unseen error over the bound in {sum(own.error > own.bound)}/{len(own)}")
+        runs = records[records.method == method]
+        n_over = np.count_nonzero(runs.error > runs.bound)
+        print(f"{method}: unseen error over the bound in {n_over}/{len(runs)}")
 
 
 def summarize_successor(records: pd.DataFrame) -> None:
-    rows = [
-        [
-            method,
-            with_error(by_method(records, "labels", [method]), count, ",.0f"),
-            with_error(by_method(records, "bound", [method]), mean, ".2f"),
-        ]
-        for method in records.method.unique()
-        if method != MATCH
-    ]
-    print_table("A successor", ["Method", "New labels", "Bound, %"], rows)
+    print("\nA successor\n")
+    print_header("Method", "New labels", "Bound, %")
+    for method in records.method.unique():
+        if method != MATCH:
+            labels = with_error(select(records, "labels", [method]), count, ",.0f")
+            bound = with_error(select(records, "bound", [method]), mean, ".2f")
+            print_row(method, labels, bound)
     needed = records.labels[records.method == MATCH]  # Infinite where no number is enough.
-    by_seed = ", ".join(f"{each:.0f}" for each in needed.sort_values())
+    by_seed = ", ".join(f"{n_labels:.0f}" for n_labels in needed.sort_values())
     print(f"\n{MATCH}: median {needed.median():,.0f} of {by_seed}")
 
 
@@ -246,9 +271,23 @@ def summarize_caveats(records: pd.DataFrame) -> None:
     issued = records.dropna(subset="guaranteed")
     void = issued[~issued.guaranteed.astype(bool)]
     print(f"\nNot guaranteed: {len(void)} of {len(issued)} certificates")
-    for each in void.itertuples():
-        print(f"{each.family}, {each.rows}, {each.data}, seed {each.seed}, {each.method}:")
-        print(f"  {each.caveats}")
+    for run in void.itertuples():
+        print(f"{run.family}, {run.rows}, {run.data}, seed {run.seed}, {run.method}:")
+        print(f"  {run.caveats}")
+
+
+def plan(sizes: dict[str, int], args: argparse.Namespace) -> list[tuple[str, int, str, int]]:
+    """List the runs for which the sets, of these sizes, have enough rows."""
+    runs = []
+    for seed, family in product(range(args.seeds), args.families):
+        if family == SUCCESSOR:
+            if args.successor_on in sizes and sizes[args.successor_on] >= 3 * args.fresh:
+                runs.append((family, args.fresh, args.successor_on, seed))
+            continue
+        for n, data in product(args.rows, sizes):
+            if sizes[data] >= n + args.unlabelled + MIN_UNSEEN:
+                runs.append((family, n, data, seed))
+    return runs
 
 
 def main() -> None:
@@ -263,31 +302,17 @@ def main() -> None:
     add_run_options(parser)
     args = parser.parse_args()
     records = read_records(args.records)
-    done = {tuple(record[key] for key in RUN) for record in records}
-    sets = {
-        name: (as_numbers(X), pd.factorize(y, sort=True)[0]) for name, (X, y) in load(args.folder)
-    }
-
-    def has_rows(name: str, n: int, data: str) -> bool:
-        if name == SUCCESSOR:
-            return data == args.successor_on and len(sets[data][1]) >= 3 * n
-        return len(sets[data][1]) >= n + args.unlabelled + MIN_UNSEEN
-
-    runs = [
-        (name, n, data, seed)
-        for seed in range(args.seeds)
-        for name in args.families
-        for n in ([args.fresh] if name == SUCCESSOR else args.rows)
-        for data in sets
-        if has_rows(name, n, data)
-    ]
+    done = finished_runs(records, RUN)
+    sets = {name: as_arrays(table) for name, table in load(args.folder)}
+    sizes = {name: len(y) for name, (_, y) in sets.items()}
+    runs = plan(sizes, args)
     if not runs:
         raise SystemExit("No set has enough rows. Pass smaller --rows, --unlabelled or --fresh.")
-    tasks = (
-        delayed(measure)(dict(zip(RUN, run, strict=True)), *sets[run[2]], args)
-        for run in runs
-        if run not in done
-    )
+    tasks = []
+    for key in runs:
+        if key not in done:
+            run = dict(zip(RUN, key, strict=True))
+            tasks.append(delayed(measure)(run, *sets[run["data"]], args))
     table = run_tasks(tasks, records, args)
     table = table[pd.MultiIndex.from_frame(table[RUN]).isin(runs)]
     is_successor = table.family == SUCCESSOR

@@ -9,15 +9,17 @@ from pathlib import Path
 import numpy as np
 from datasets import read_table
 from mapie.exchangeability_testing import RiskMonitoring
-from runs import as_numbers
+from runs import as_numbers, print_header, print_row
 from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestClassifier
 from threadpoolctl import threadpool_limits
 
 from skhammer import RiskMonitor, certify_model, certify_predictions
 
-DELTA, LOOK = 0.05, 50
-GATE_LIMIT, ALARM_LIMIT = 0.1, 0.05
+DELTA = 0.05
+LOOK = 50  # The rows from one look to the next.
+GATE_LIMIT = 0.1
+ALARM_LIMIT = 0.05
 # MAPIE keeps half of test_level for a reference set, even when it is given a threshold, and halves
 # the rest for a two-sided bound of which it uses one side. So this is what spends DELTA.
 SAME_LEVEL = 4 * DELTA
@@ -38,7 +40,8 @@ def next_look(row: float, n_rows: int) -> float:
 
 def most_errors(n_rows: int, *, anytime: bool) -> np.ndarray:
     """Return the most errors that pass the gate at each look, or -1. It never falls with rows."""
-    most, errors = [], -1
+    most = []
+    errors = -1
     for n in range(LOOK, n_rows + 1, LOOK):
         while True:
             labels = as_labels(np.arange(n) <= errors)
@@ -52,19 +55,25 @@ def most_errors(n_rows: int, *, anytime: bool) -> np.ndarray:
 def our_gate(wrong: np.ndarray, most: np.ndarray) -> float:
     errors = np.cumsum(wrong)[LOOK - 1 :: LOOK]
     passes = errors <= most[: errors.size]
-    return LOOK * (passes.argmax() + 1.0) if passes.any() else np.inf
+    if not passes.any():
+        return np.inf
+    return LOOK * (passes.argmax() + 1.0)
 
 
 def our_alarm(wrong: np.ndarray, limit: float = ALARM_LIMIT) -> float:
     monitor = RiskMonitor("error", limit, delta=DELTA).update(*as_labels(wrong))
-    return next_look(monitor.alarm_at_, wrong.size) if monitor.alarm_ else np.inf
+    if not monitor.alarm_:
+        return np.inf
+    return next_look(monitor.alarm_at_, wrong.size)
 
 
 def peer_alarm(wrong: np.ndarray, limit: float = ALARM_LIMIT, level: float = SAME_LEVEL) -> float:
     """Read every look from one update: the bound after a row depends on no later row."""
     monitor = RiskMonitoring("accuracy", test_level=level, threshold=limit, warn=False)
     raised = monitor.update(*as_labels(wrong)).online_risk_lower_bound_sequence_history > limit
-    return next_look(raised.argmax() + 1, wrong.size) if raised.any() else np.inf
+    if not raised.any():
+        return np.inf
+    return next_look(raised.argmax() + 1, wrong.size)
 
 
 def peer_gate(wrong: np.ndarray) -> float:
@@ -74,8 +83,11 @@ def peer_gate(wrong: np.ndarray) -> float:
 
 def stops(rule: Rule, rates: np.ndarray, n_streams: int) -> np.ndarray:
     """Apply a rule to the first so many streams. A seed gives every rule the same stream."""
-    generators = map(np.random.default_rng, range(n_streams))
-    return np.array([rule(each.random(rates.size) < rates) for each in generators])
+    rows = []
+    for seed in range(n_streams):
+        wrong = np.random.default_rng(seed).random(rates.size) < rates
+        rows.append(rule(wrong))
+    return np.array(rows)
 
 
 def compare(
@@ -87,18 +99,22 @@ def compare(
 ) -> None:
     """Print a line for each rule, with its number of streams. The first rule is ours."""
     print(f"\n{title}, up to {rates.size:,} rows\n")
-    print("| Method | Streams | Stopped | Median labels | Ours on these streams | Ratio |")
-    print("|---|--:|--:|--:|--:|--:|")
-    found = {
-        name: stops(rule, rates, max(round(n * effort), 1)) - n_calm
-        for name, (rule, n) in rules.items()
-    }
-    ours = next(iter(found.values()))
-    for name, rows in found.items():
-        median, own = np.median(rows), np.median(ours[: rows.size])
-        ratio = f"{own / median:.2f}" if 0 < median < np.inf else ""
-        cells = f"{rows.size:,} | {np.isfinite(rows).mean():.1%} | {median:,.0f} | {own:,.0f}"
-        print(f"| {name} | {cells} | {ratio} |", flush=True)
+    print_header("Method", "Streams", "Stopped", "Median labels", "Ours on these streams", "Ratio")
+    labels = {}
+    for name, (rule, usual_streams) in rules.items():
+        n_streams = max(round(usual_streams * effort), 1)
+        labels[name] = stops(rule, rates, n_streams) - n_calm
+    ours = next(iter(labels.values()))
+    for name, rows in labels.items():
+        median = np.median(rows)
+        our_median = np.median(ours[: rows.size])
+        ratio = ""
+        if 0 < median < np.inf:
+            ratio = f"{our_median / median:.2f}"
+        stopped = np.isfinite(rows).mean()
+        print_row(
+            name, f"{rows.size:,}", f"{stopped:.1%}", f"{median:,.0f}", f"{our_median:,.0f}", ratio
+        )
 
 
 def steady(rate: float, n_rows: int, args: argparse.Namespace) -> np.ndarray:
@@ -106,11 +122,11 @@ def steady(rate: float, n_rows: int, args: argparse.Namespace) -> np.ndarray:
 
 
 def gate(args: argparse.Namespace) -> None:
-    good, bad = steady(0.05, 1500, args), steady(0.1001, 5000, args)
-    rules = {
-        name: (partial(our_gate, most=most_errors(bad.size, anytime=anytime)), 20_000)
-        for name, anytime in (("anytime=True", True), ("The ordinary gate, repeated", False))
-    }
+    good = steady(0.05, 1500, args)
+    bad = steady(0.1001, 5000, args)
+    anytime = partial(our_gate, most=most_errors(bad.size, anytime=True))
+    repeated = partial(our_gate, most=most_errors(bad.size, anytime=False))
+    rules = {"anytime=True": (anytime, 20_000), "The ordinary gate, repeated": (repeated, 20_000)}
     compare("Gate at 10%, true error 5%", good, rules | {"MAPIE": (peer_gate, 60)}, args.effort)
     compare("Gate at 10%, true error 10.01%", bad, rules | {"MAPIE": (peer_gate, 10)}, args.effort)
 
@@ -177,7 +193,9 @@ def releases(args: argparse.Namespace) -> Iterator[tuple[float, np.ndarray, int]
 def draw(limit: float, wrong: np.ndarray, n_calm: int, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    monitor, rows, evidence = RiskMonitor("error", limit, delta=DELTA), [0], [1.0]
+    monitor = RiskMonitor("error", limit, delta=DELTA)
+    rows = [0]
+    evidence = [1.0]
     for at in range(0, wrong.size, LOOK):
         monitor.update(*as_labels(wrong[at : at + LOOK]))
         rows.append(monitor.n_samples_)
@@ -198,12 +216,20 @@ def draw(limit: float, wrong: np.ndarray, n_calm: int, path: Path) -> None:
 
 def shift(args: argparse.Namespace) -> None:
     print("\nLabels from the shift to the alarm. A negative number is an alarm before it.\n")
-    print("| Seed | Limit | Error before | Error after | RiskMonitor | MAPIE |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print_header("Seed", "Limit", "Error before", "Error after", "RiskMonitor", "MAPIE")
     for seed, (limit, wrong, n_calm) in enumerate(releases(args)):
-        rates = f"{limit:.2%} | {wrong[:n_calm].mean():.2%} | {wrong[n_calm:].mean():.2%}"
-        ours, peer = (rule(wrong, limit) - n_calm for rule in (our_alarm, peer_alarm))
-        print(f"| {seed} | {rates} | {ours:,.0f} | {peer:,.0f} |", flush=True)
+        before = wrong[:n_calm].mean()
+        after = wrong[n_calm:].mean()
+        ours = our_alarm(wrong, limit) - n_calm
+        peer = peer_alarm(wrong, limit) - n_calm
+        print_row(
+            str(seed),
+            f"{limit:.2%}",
+            f"{before:.2%}",
+            f"{after:.2%}",
+            f"{ours:,.0f}",
+            f"{peer:,.0f}",
+        )
         if args.picture and seed == 0:
             draw(limit, wrong, n_calm, args.picture)
 

@@ -5,16 +5,32 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from datasets import load
 from joblib import delayed
 from mapie.risk_control import BinaryClassificationController
-from runs import add_run_options, as_numbers, gap, mean, ratio, read_records, run_tasks, with_error
-from sklearn.base import clone
+from runs import (
+    Records,
+    add_run_options,
+    as_numbers,
+    by_method,
+    finished_runs,
+    gap,
+    mean,
+    pick,
+    print_header,
+    print_row,
+    ratio,
+    read_records,
+    run_tasks,
+    with_error,
+)
+from sklearn.base import BaseEstimator, clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -23,43 +39,72 @@ from threadpoolctl import threadpool_limits
 
 from skhammer import HammerSelectiveClassifier, HammerThresholdClassifier
 
-MIN_UNSEEN, MAX_UNSEEN = 150, 5000
+
+class Target(NamedTuple):
+    keyword: str
+    value: float
+
+    def __str__(self) -> str:
+        return f"{self.keyword}={self.value}"
+
+    @property
+    def abstains(self) -> bool:
+        return self.keyword == "max_error"
+
+    @property
+    def promised(self) -> float:
+        """The least recall or precision. That of abstention is the accuracy of the answers."""
+        if self.abstains:
+            return 1 - self.value
+        return self.value
+
+
+MIN_UNSEEN = 150
+MAX_UNSEEN = 5000
 MODELS = {
     "linear": make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
     "boosting": HistGradientBoostingClassifier(
         max_iter=30, learning_rate=0.15, max_leaf_nodes=12, early_stopping=False, random_state=0
     ),
 }
-TARGETS = [("min_recall", 0.7), ("min_recall", 0.9), ("min_precision", 0.8), ("max_error", 0.05)]
+TARGETS = [
+    Target("min_recall", 0.7),
+    Target("min_recall", 0.9),
+    Target("min_precision", 0.8),
+    Target("max_error", 0.05),
+]
+PRICES = {"min_recall": "False alarms", "min_precision": "Recall", "max_error": "Coverage"}
 SHARES = [0.35, 0.5]
 # A sequence for a precision stops at once if its first thresholds let too few rows through. So it
 # may start where these multiples of the fewest rows that could pass are expected.
 STARTS = [0, 3, 10]
-OURS, PEERS = "skhammer", ["MAPIE, defaults", "MAPIE, tuned"]
+OURS = "skhammer"
+DEFAULTS = "MAPIE, defaults"
+TUNED = "MAPIE, tuned"
 RUN = ["model", "rows", "data", "seed"]
 
 Rule = Callable[[np.ndarray], np.ndarray]  # Tells which rows are flagged, or answered.
-Target = tuple[str, float]
 
 
 def calibrate(
     score: Rule, X: np.ndarray, good: np.ndarray, target: Target, grid: np.ndarray | None
 ) -> Rule:
     """Let MAPIE set a threshold. Abstention is a precision, with "is right" for the label."""
-    (keyword, value), options = (
-        target,
-        {"list_predict_params": grid, "fwer_method": "fixed_sequence"},
-    )
+
+    def probabilities(rows: np.ndarray) -> np.ndarray:
+        scores = score(rows)
+        return np.column_stack([1 - scores, scores])
+
+    risk = "recall" if target.keyword == "min_recall" else "precision"
+    options = {}
+    if grid is not None:
+        options = {"list_predict_params": grid, "fwer_method": "fixed_sequence"}
     controller = BinaryClassificationController(
-        lambda rows: np.abs(score(rows)[:, None] - [1, 0]),
-        "recall" if keyword == "min_recall" else "precision",
-        1 - value if keyword == "max_error" else value,
-        confidence_level=0.95,
-        **({} if grid is None else options),
+        probabilities, risk, target.promised, confidence_level=0.95, **options
     )
     valid = controller.calibrate(X, good.astype(int)).valid_predict_params
     # It gets its most useful valid threshold or, like ours, the safe rule.
-    if keyword == "min_recall":
+    if target.keyword == "min_recall":
         threshold = np.max(valid, initial=-np.inf)
     else:
         threshold = np.min(valid, initial=np.inf)
@@ -70,39 +115,55 @@ def grids(
     scores: np.ndarray, n_test: int, target: Target
 ) -> Iterator[tuple[str, np.ndarray | None]]:
     """Yield each of the peer's settings, from the scores of its training rows."""
-    yield PEERS[0], None
-    keyword, value = target
-    fewest = np.log(0.05) / np.log(1 - value if keyword == "max_error" else value)
-    for start in [0] if keyword == "min_recall" else STARTS:
-        if (top := 1 - start * fewest / n_test) > 0:
-            yield (
-                f"{PEERS[1]}, start {start}",
-                np.unique(np.quantile(scores, np.linspace(0, top, 500))),
-            )
+    yield DEFAULTS, None
+    fewest = np.log(0.05) / np.log(target.promised)
+    starts = [0] if target.keyword == "min_recall" else STARTS
+    for start in starts:
+        top = 1 - start * fewest / n_test
+        if top > 0:
+            thresholds = np.quantile(scores, np.linspace(0, top, 500))
+            yield f"{TUNED}, start {start}", np.unique(thresholds)
 
 
-def judge(keyword: str, through: np.ndarray, good: np.ndarray) -> dict[str, float]:
+def judge(target: Target, through: np.ndarray, good: np.ndarray) -> dict[str, float]:
     """Return the price of a target on unseen rows, and the figure that it promised."""
-    if keyword == "min_recall":  # Half a false alarm is added, so that a ratio always exists.
-        return {"price": (through[~good].sum() + 0.5) / np.sum(~good), "met": through[good].mean()}
-    price = through.mean() if keyword == "max_error" else through[good].mean()
-    return {"price": price, "met": good[through].mean() if through.any() else np.nan}
+    recall = through[good].mean()
+    if target.keyword == "min_recall":
+        false_alarms = through[~good].sum() + 0.5  # Half is added, so that a ratio always exists.
+        return {"price": false_alarms / np.sum(~good), "met": recall}
+    precision = good[through].mean() if through.any() else np.nan
+    if target.abstains:
+        return {"price": through.mean(), "met": precision}
+    return {"price": recall, "met": precision}
 
 
-def is_good(model: Any, target: Target, X: np.ndarray, y: np.ndarray) -> np.ndarray:  # noqa: ANN401
-    return model.predict(X) == y if target[0] == "max_error" else y
+def is_good(model: BaseEstimator, target: Target, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if target.abstains:
+        return model.predict(X) == y
+    return y
+
+
+def peer_score(model: BaseEstimator, target: Target, X: np.ndarray) -> np.ndarray:
+    probabilities = model.predict_proba(X)
+    if target.abstains:
+        return probabilities.max(axis=1)
+    return probabilities[:, 1]
 
 
 def rules(
     run: dict[str, Any], X: np.ndarray, y: np.ndarray
-) -> Iterator[tuple[Target, str, Any, Rule, float]]:
+) -> Iterator[tuple[Target, str, BaseEstimator, Rule, float]]:
     """Yield each target's and method's model and rule, and the seconds that they took."""
     estimator = MODELS[run["model"]]
     for target in TARGETS:
-        abstains, start = target[0] == "max_error", time.process_time()
-        kind = HammerSelectiveClassifier if abstains else HammerThresholdClassifier
-        ours = kind(estimator, random_state=run["seed"], **dict([target])).fit(X, y)
-        rule = ours.answers if abstains else ours.predict
+        options = {target.keyword: target.value, "random_state": run["seed"]}
+        start = time.process_time()
+        if target.abstains:
+            ours = HammerSelectiveClassifier(estimator, **options).fit(X, y)
+            rule = ours.answers
+        else:
+            ours = HammerThresholdClassifier(estimator, **options).fit(X, y)
+            rule = ours.predict
         yield target, OURS, ours, rule, time.process_time() - start
     for share in SHARES:
         test, train = np.split(np.arange(y.size), [round(share * y.size)])
@@ -110,81 +171,79 @@ def rules(
         model = clone(estimator).fit(X[train], y[train])
         fit_time = time.process_time() - start
         for target in TARGETS:
-            score, good = (
-                partial(peer_score, model, target),
-                is_good(model, target, X[test], y[test]),
-            )
+            score = partial(peer_score, model, target)
+            good = is_good(model, target, X[test], y[test])
             for name, grid in grids(score(X[train]), test.size, target):
                 start = time.process_time()
                 rule = calibrate(score, X[test], good, target, grid)
-                yield (
-                    target,
-                    f"{name}, {share}",
-                    model,
-                    rule,
-                    fit_time + time.process_time() - start,
-                )
+                seconds = fit_time + time.process_time() - start
+                yield target, f"{name}, {share}", model, rule, seconds
 
 
-def peer_score(model: Any, target: Target, X: np.ndarray) -> np.ndarray:  # noqa: ANN401
-    probabilities = model.predict_proba(X)
-    return probabilities.max(axis=1) if target[0] == "max_error" else probabilities[:, 1]
-
-
-def measure(run: dict[str, Any], X: np.ndarray, y: np.ndarray) -> list[dict[str, Any]]:
+def measure(run: dict[str, Any], X: np.ndarray, y: np.ndarray) -> Records:
     order = np.random.default_rng(run["seed"]).permutation(len(y))
-    given, unseen = order[: run["rows"]], order[run["rows"] :][:MAX_UNSEEN]
+    labelled, rest = np.split(order, [run["rows"]])
+    unseen = rest[:MAX_UNSEEN]
     records = []
     with warnings.catch_warnings(), threadpool_limits(1):
         warnings.simplefilter("ignore")  # Targets that cannot be proved, in every method.
-        for target, method, model, rule, seconds in rules(run, X[given], y[given]):
-            found = judge(target[0], rule(X[unseen]), is_good(model, target, X[unseen], y[unseen]))
-            names = {"target": "{}={}".format(*target), "method": method}
-            records.append({**run, **names, **found, "time": seconds})
+        for target, method, model, rule, seconds in rules(run, X[labelled], y[labelled]):
+            through = rule(X[unseen])
+            good = is_good(model, target, X[unseen], y[unseen])
+            figures = judge(target, through, good)
+            names = {"target": str(target), "method": method}
+            records.append({**run, **names, **figures, "time": seconds})
     return records
 
 
-def compare(records: pd.DataFrame, lower_is_better: bool) -> dict[str, pd.DataFrame]:
-    """Return (data, seed) by method tables, with each peer at its best setting for each set."""
-    tables = {
-        value: records.pivot(index=["data", "seed"], columns="method", values=value)
-        for value in ("price", "met", "time")
-    }
-    for peer in PEERS:
-        means = tables["price"].filter(like=f"{peer}, ").groupby("data").transform("mean")
-        best = means.idxmin(axis=1) if lower_is_better else means.idxmax(axis=1)
-        for table in tables.values():
-            table[peer] = [table.at[run, method] for run, method in best.items()]
-    return tables
+def compare(
+    records: pd.DataFrame, target: Target
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Return each method's prices, met figures and times. A peer has each set's best setting."""
+    prices = by_method(records, "price")
+    met = by_method(records, "met")
+    seconds = by_method(records, "time")
+    for peer in DEFAULTS, TUNED:
+        means = prices.filter(like=f"{peer}, ").groupby("data").transform("mean")
+        best = means.idxmin(axis=1) if target.keyword == "min_recall" else means.idxmax(axis=1)
+        for table in prices, met, seconds:
+            table[peer] = pick(table, best)
+    return prices, met, seconds
 
 
-def summarize(records: pd.DataFrame) -> None:
-    for target, part in records.groupby("target", sort=False):
-        alarms = target.startswith("min_recall")
-        price = "False alarms" if alarms else "Recall" if "precision" in target else "Coverage"
-        versus, statistic, spec = ("/", ratio, ".2f") if alarms else ("-", gap, "+.1f")
-        promised = float(target.split("=")[1])
-        promised = 1 - promised if "error" in target else promised
-        print(
-            f"\n{target}\n\n| Model, rows | {price}, % | {versus} tuned | {versus} defaults ",
-            end="",
+def summarize(records: pd.DataFrame, target: Target) -> None:
+    if target.keyword == "min_recall":
+        versus = "/"
+        contrast = partial(with_error, statistic=ratio, spec=".2f")
+    else:
+        versus = "-"
+        contrast = partial(with_error, statistic=gap, spec="+.1f")
+    print(f"\n{target}\n")
+    print_header(
+        "Model, rows",
+        f"{PRICES[target.keyword]}, %",
+        f"{versus} tuned",
+        f"{versus} defaults",
+        "Short on unseen rows, ours and tuned",
+        "Time / tuned",
+    )
+    overall = []
+    for (model, n), part in records.groupby(["model", "rows"], sort=False):
+        prices, met, seconds = compare(part, target)
+        short = (met < target.promised).mean()
+        time_ratio = ratio(seconds[[OURS, TUNED]].groupby("data").mean())
+        print_row(
+            f"{model}, {n:,}",
+            with_error(prices[[OURS]], mean, ".1f"),
+            contrast(prices[[OURS, TUNED]]),
+            contrast(prices[[OURS, DEFAULTS]]),
+            f"{short[OURS]:.0%}, {short[TUNED]:.0%}",
+            f"{time_ratio:.1f}",
         )
-        print("| Short on unseen rows, ours and tuned | Time / tuned |\n|---|--:|--:|--:|--:|--:|")
-        overall = []
-        for (model, n), cell in part.groupby(["model", "rows"], sort=False):
-            prices, met, seconds = compare(cell, alarms).values()
-            short = (met[[OURS, PEERS[1]]] < promised).mean()
-            cells = [
-                with_error(prices[[OURS]], mean, ".1f"),
-                *(with_error(prices[[OURS, peer]], statistic, spec) for peer in PEERS[::-1]),
-                ", ".join(f"{each:.0%}" for each in short),
-                f"{ratio(seconds[[OURS, PEERS[1]]].groupby('data').mean()):.1f}",
-            ]
-            print(f"| {model}, {n:,} | {' | '.join(cells)} |")
-            overall.append(
-                prices[[OURS, PEERS[1]]].rename(f"{{}} {model} {n}".format, level="data")
-            )
-        print(f"\nOverall, {versus} tuned: {with_error(pd.concat(overall), statistic, spec)}")
+        # Overall, a set counts once for each model and size.
+        names = {data: f"{data} {model} {n}" for data in part.data}
+        overall.append(prices[[OURS, TUNED]].rename(names, level="data"))
+    print(f"\nOverall, {versus} tuned: {contrast(pd.concat(overall))}")
 
 
 def main() -> None:
@@ -194,30 +253,29 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     add_run_options(parser)
     args = parser.parse_args()
-    sets = {
-        name: (as_numbers(X), (y == y.value_counts().idxmin()).to_numpy())  # The rarer class.
-        for name, (X, y) in load(args.folder)
-        if y.nunique() == 2
-    }
-    runs = [
-        (model, n, data, seed)
-        for seed in range(args.seeds)
-        for model in args.models
-        for n in args.rows
-        for data, (_, y) in sets.items()
-        if len(y) >= n + MIN_UNSEEN
-    ]
+    sets = {}
+    for name, (X, y) in load(args.folder):
+        if y.nunique() == 2:
+            is_rarer = y == y.value_counts().idxmin()
+            sets[name] = as_numbers(X), is_rarer.to_numpy()
+    runs = []
+    for seed, model, n, data in product(range(args.seeds), args.models, args.rows, sets):
+        _, y = sets[data]
+        if len(y) >= n + MIN_UNSEEN:
+            runs.append((model, n, data, seed))
     if not runs:
         raise SystemExit(f"No binary set has {MIN_UNSEEN} rows to spare. Pass smaller --rows.")
     records = read_records(args.records)
-    done = {tuple(record[key] for key in RUN) for record in records}
-    tasks = (
-        delayed(measure)(dict(zip(RUN, run, strict=True)), *sets[run[2]])
-        for run in runs
-        if run not in done
-    )
+    done = finished_runs(records, RUN)
+    tasks = []
+    for key in runs:
+        if key not in done:
+            run = dict(zip(RUN, key, strict=True))
+            tasks.append(delayed(measure)(run, *sets[run["data"]]))
     table = run_tasks(tasks, records, args)
-    summarize(table[pd.MultiIndex.from_frame(table[RUN]).isin(runs)])
+    table = table[pd.MultiIndex.from_frame(table[RUN]).isin(runs)]
+    for target in TARGETS:
+        summarize(table[table.target == str(target)], target)
 
 
 if __name__ == "__main__":

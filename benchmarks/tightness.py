@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,22 @@ import numpy as np
 import pandas as pd
 from datasets import load
 from joblib import delayed
-from runs import add_run_options, as_numbers, gap, mean, ratio, read_records, run_tasks, with_error
+from runs import (
+    Records,
+    add_run_options,
+    as_arrays,
+    by_method,
+    finished_runs,
+    gap,
+    mean,
+    pick,
+    print_header,
+    print_row,
+    ratio,
+    read_records,
+    run_tasks,
+    with_error,
+)
 from scipy.stats import binomtest, loguniform, randint
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
@@ -25,11 +40,13 @@ from threadpoolctl import threadpool_limits
 
 import skhammer
 
-MIN_UNSEEN, MAX_UNSEEN = 250, 2000
-HOLDOUTS = {f"holdout {share:.0%}": share for share in (0.1, 0.2, 0.35, 0.5)}
+MIN_UNSEEN = 250
+MAX_UNSEEN = 2000
+HOLDOUTS = {"holdout 10%": 0.1, "holdout 20%": 0.2, "holdout 35%": 0.35, "holdout 50%": 0.5}
 OPTIONS = {"defaults": {}, "cv=4": {"cv": 4}, "n_repeats=3": {"n_repeats": 3}}
 OLDER = ["HammerSearchCV", "HammerClassifier"]
-BASELINE, REFERENCE = "baseline", "refit"
+BASELINE = "baseline"
+REFERENCE = "refit"
 RUN = ["family", "rows", "data", "seed"]
 
 
@@ -42,28 +59,38 @@ class Family:
     methods: dict[int, list[str]]  # By the number of rows. Other sizes take the first list.
     random: bool = False
 
+    def methods_for(self, n_rows: int) -> list[str]:
+        first = next(iter(self.methods.values()))
+        return self.methods.get(n_rows, first)
+
+
+def svc_space(n_features: int) -> dict[str, Any]:
+    gammas = [scale / n_features for scale in (0.1, 0.5, 2.5)]
+    return {"svc__C": [0.3, 3, 30, 300], "svc__gamma": gammas}
+
+
+def tree_space(n_features: int) -> dict[str, Any]:
+    return {"max_depth": [3, 6, 10, None], "min_samples_leaf": [1, 4, 16]}
+
+
+def boosting_space(n_features: int) -> dict[str, Any]:
+    return {
+        "learning_rate": loguniform(0.05, 0.5),
+        "max_leaf_nodes": randint(4, 32),
+        "l2_regularization": loguniform(0.1, 10),
+    }
+
 
 GRID_METHODS = ["holdout 35%", "holdout 50%", REFERENCE, "defaults", "HammerSearchCV"]
 GRID_SIZES = {500: [*GRID_METHODS, "cv=4", "n_repeats=3", "HammerClassifier"], 2000: GRID_METHODS}
+RANDOM_METHODS = [*HOLDOUTS, REFERENCE, "defaults"]
 FAMILIES = {
-    "svc": Family(
-        make_pipeline(StandardScaler(), SVC()),
-        lambda d: {"svc__C": [0.3, 3, 30, 300], "svc__gamma": [g / d for g in (0.1, 0.5, 2.5)]},
-        GRID_SIZES,
-    ),
-    "tree": Family(
-        DecisionTreeClassifier(random_state=0),
-        lambda d: {"max_depth": [3, 6, 10, None], "min_samples_leaf": [1, 4, 16]},
-        GRID_SIZES,
-    ),
+    "svc": Family(make_pipeline(StandardScaler(), SVC()), svc_space, GRID_SIZES),
+    "tree": Family(DecisionTreeClassifier(random_state=0), tree_space, GRID_SIZES),
     "boosting": Family(
         HistGradientBoostingClassifier(max_iter=25, early_stopping=False, random_state=0),
-        lambda d: {
-            "learning_rate": loguniform(0.05, 0.5),
-            "max_leaf_nodes": randint(4, 32),
-            "l2_regularization": loguniform(0.1, 10),
-        },
-        {n: [*HOLDOUTS, REFERENCE, "defaults"] for n in (2000, 20000)},
+        boosting_space,
+        {2000: RANDOM_METHODS, 20000: RANDOM_METHODS},
         random=True,
     ),
 }
@@ -71,14 +98,16 @@ FAMILIES = {
 
 def build(method: str, family: Family, n_features: int, seed: int) -> Any:  # noqa: ANN401
     """Return the unfitted search of one method. Random searches all try the same candidates."""
-    arguments = family.estimator, family.space(n_features)
+    estimator = family.estimator
+    space = family.space(n_features)
     if method in OLDER:
-        return getattr(skhammer, method)(*arguments, random_state=seed)
+        return getattr(skhammer, method)(estimator, space, random_state=seed)
     if method in OPTIONS:
-        name = "HammerRandomizedSearchCV" if family.random else "HammerGridSearchCV"
-        return getattr(skhammer, name)(*arguments, random_state=seed, **OPTIONS[method])
-    peer = partial(RandomizedSearchCV, random_state=seed) if family.random else GridSearchCV
-    return peer(*arguments, cv=5)
+        search = skhammer.HammerRandomizedSearchCV if family.random else skhammer.HammerGridSearchCV
+        return search(estimator, space, random_state=seed, **OPTIONS[method])
+    if family.random:
+        return RandomizedSearchCV(estimator, space, cv=5, random_state=seed)
+    return GridSearchCV(estimator, space, cv=5)
 
 
 def binomial_bound(model: GridSearchCV, X: np.ndarray, y: np.ndarray) -> float:
@@ -86,20 +115,24 @@ def binomial_bound(model: GridSearchCV, X: np.ndarray, y: np.ndarray) -> float:
     return binomtest(errors, len(y), alternative="less").proportion_ci(0.95).high
 
 
-def measure(run: dict[str, Any], methods: list[str], X: np.ndarray, y: np.ndarray) -> list[Any]:
+def measure(run: dict[str, Any], methods: list[str], X: np.ndarray, y: np.ndarray) -> Records:
     n = run["rows"]
     order = np.random.default_rng(run["seed"]).permutation(len(y))
-    given, fresh, unseen = order[:n], order[n : 2 * n], order[n : n + max(n, MAX_UNSEEN)]
+    labelled = order[:n]
+    fresh = order[n : 2 * n]
+    unseen = order[n : n + max(n, MAX_UNSEEN)]
     records = []
     for method in methods:
         model = build(method, FAMILIES[run["family"]], X.shape[1], run["seed"])
         held = round(HOLDOUTS.get(method, 0) * n)
-        test, train = given[:held], given[held:]
+        test, train = np.split(labelled, [held])
         with warnings.catch_warnings(), threadpool_limits(1):
             warnings.simplefilter("ignore")  # Rare classes, in nearly every method.
             start = time.process_time()
             model.fit(X[train], y[train])
-            bound = binomial_bound(model, X[test], y[test]) if held else np.nan
+            bound = np.nan
+            if held:
+                bound = binomial_bound(model, X[test], y[test])
             seconds = time.process_time() - start
             if hasattr(model, "certificate_"):
                 bound = model.certificate_.bound
@@ -110,49 +143,65 @@ def measure(run: dict[str, Any], methods: list[str], X: np.ndarray, y: np.ndarra
     return records
 
 
-def compare(records: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Return (data, seed) by method tables, with each set's best holdout as the baseline."""
-    tables = {
-        value: records.pivot(index=["data", "seed"], columns="method", values=value)
-        for value in ("bound", "error", "time")
-    }
-    holdouts = tables["bound"].filter(items=HOLDOUTS)
+def compare(records: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Return each method's bounds, errors and times. A set's best holdout is its baseline."""
+    bound = by_method(records, "bound")
+    error = by_method(records, "error")
+    seconds = by_method(records, "time")
+    holdouts = bound.filter(items=HOLDOUTS)
     best = holdouts.groupby("data").transform("mean").idxmin(axis=1)
-    for table in tables.values():
-        table[BASELINE] = [table.at[run, method] for run, method in best.items()]
-    return tables
+    for table in bound, error, seconds:
+        table[BASELINE] = pick(table, best)
+    return bound, error, seconds
 
 
-def summarize(records: pd.DataFrame) -> None:
-    for (name, n), part in records.groupby(["family", "rows"], sort=False):
-        bound, error, seconds = compare(part).values()
-        print(f"\n{name}, {n} rows: {part.data.nunique()} sets, {part.seed.nunique()} seeds\n")
-        print("| Method | Mean bound, % | Bound / baseline | Unseen error, % ", end="")
-        print("| Error - baseline, points | Error - refit, points | Time / refit's |")
-        print("|---|--:|--:|--:|--:|--:|--:|")
-        for method in [BASELINE, *(m for m in [*OPTIONS, *OLDER, REFERENCE] if m in bound)]:
-            cells = [
+def print_methods(bound: pd.DataFrame, error: pd.DataFrame, seconds: pd.DataFrame) -> None:
+    print_header(
+        "Method",
+        "Mean bound, %",
+        "Bound / baseline",
+        "Unseen error, %",
+        "Error - baseline, points",
+        "Error - refit, points",
+        "Time / refit's",
+    )
+    for method in [BASELINE, *OPTIONS, *OLDER, REFERENCE]:
+        if method in bound:
+            print_row(
+                method,
                 with_error(bound[[method]], mean, ".2f"),
                 with_error(bound[[method, BASELINE]], ratio, ".3f"),
                 with_error(error[[method]], mean, ".2f"),
                 with_error(error[[method, BASELINE]], gap, "+.2f"),
                 with_error(error[[method, REFERENCE]], gap, "+.2f"),
                 with_error(seconds[[method, REFERENCE]], ratio, ".2f"),
-            ]
-            print(f"| {method} | {' | '.join(cells)} |")
-        print()
-        for method in (m for m in OPTIONS if m in bound and "HammerSearchCV" in bound):
-            pair = [method, "HammerSearchCV"]
-            print(
-                f"{method} / HammerSearchCV: bound {with_error(bound[pair], ratio, '.3f')}", end=""
             )
-            print(f", time {with_error(seconds[pair], ratio, '.2f')}")
+
+
+def list_by_set(bounds: pd.DataFrame, errors: pd.DataFrame) -> str:
+    """List each set's ratio of two columns of bounds, and its gap between two columns of errors."""
+    bounds = bounds.groupby("data").mean()
+    errors = errors.groupby("data").mean()
+    ratios = bounds.iloc[:, 0] / bounds.iloc[:, 1]
+    gaps = 100 * (errors.iloc[:, 0] - errors.iloc[:, 1])
+    return ", ".join(f"{data} {ratios[data]:.2f} ({gaps[data]:+.2f})" for data in ratios.index)
+
+
+def summarize(records: pd.DataFrame) -> None:
+    for (name, n), part in records.groupby(["family", "rows"], sort=False):
+        bound, error, seconds = compare(part)
+        print(f"\n{name}, {n} rows: {part.data.nunique()} sets, {part.seed.nunique()} seeds\n")
+        print_methods(bound, error, seconds)
+        print()
+        for method in OPTIONS:
+            if method in bound and "HammerSearchCV" in bound:
+                pair = [method, "HammerSearchCV"]
+                bound_ratio = with_error(bound[pair], ratio, ".3f")
+                time_ratio = with_error(seconds[pair], ratio, ".2f")
+                print(f"{method} / HammerSearchCV: bound {bound_ratio}, time {time_ratio}")
         if "defaults" in bound:
-            bounds, errors = bound.groupby("data").mean(), error.groupby("data").mean()
-            ratios = bounds["defaults"] / bounds[BASELINE]
-            gaps = 100 * (errors["defaults"] - errors[REFERENCE])
-            by_set = (f"{data} {ratios[data]:.2f} ({gaps[data]:+.2f})" for data in ratios.index)
-            print("defaults / baseline (and error - refit) by set:", ", ".join(by_set))
+            by_set = list_by_set(bound[["defaults", BASELINE]], error[["defaults", REFERENCE]])
+            print("defaults / baseline (and error - refit) by set:", by_set)
 
 
 def main() -> None:
@@ -164,31 +213,28 @@ def main() -> None:
     add_run_options(parser)
     args = parser.parse_args()
     records = read_records(args.records)
-    done = {tuple(record[key] for key in [*RUN, "method"]) for record in records}
-    sets = {
-        name: (as_numbers(X), pd.factorize(y, sort=True)[0]) for name, (X, y) in load(args.folder)
-    }
-    runs = [
-        (name, n, data, seed)
-        for seed in range(args.seeds)
-        for name in args.families
-        for n in args.rows or FAMILIES[name].methods
-        for data, (_, y) in sets.items()
-        if len(y) >= n + MIN_UNSEEN
-    ]
+    done = finished_runs(records, [*RUN, "method"])
+    sets = {name: as_arrays(table) for name, table in load(args.folder)}
+    runs = []
+    for seed, name in product(range(args.seeds), args.families):
+        sizes = args.rows
+        if sizes is None:
+            sizes = list(FAMILIES[name].methods)
+        for n, data in product(sizes, sets):
+            _, y = sets[data]
+            if len(y) >= n + MIN_UNSEEN:
+                runs.append((name, n, data, seed))
     if not runs:
         raise SystemExit(f"No set has {MIN_UNSEEN} rows to spare. Pass smaller --rows.")
-
-    def to_run(run: tuple[str, int, str, int]) -> list[str]:
-        by_rows = FAMILIES[run[0]].methods
-        methods = by_rows.get(run[1], next(iter(by_rows.values())))
-        return [each for each in methods if each not in args.skip and (*run, each) not in done]
-
-    tasks = (
-        delayed(measure)(dict(zip(RUN, run, strict=True)), methods, *sets[run[2]])
-        for run in runs
-        if (methods := to_run(run))
-    )
+    tasks = []
+    for key in runs:
+        run = dict(zip(RUN, key, strict=True))
+        methods = []
+        for method in FAMILIES[run["family"]].methods_for(run["rows"]):
+            if method not in args.skip and (*key, method) not in done:
+                methods.append(method)
+        if methods:
+            tasks.append(delayed(measure)(run, methods, *sets[run["data"]]))
     table = run_tasks(tasks, records, args)
     summarize(table[pd.MultiIndex.from_frame(table[RUN]).isin(runs)])
 

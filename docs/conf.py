@@ -32,8 +32,9 @@ def defining_module(app: Sphinx, module: str, name: str) -> str:
     for part in name.split("."):
         thing = getattr(thing, part)
     if inspect.isclass(thing):
-        thing = next(each for each in vars(thing).values() if is_written_here(each))
-    thing = thing.fget if isinstance(thing, property) else thing
+        thing = next(filter(is_written_here, vars(thing).values()))
+    if isinstance(thing, property):
+        thing = thing.fget
     return inspect.unwrap(thing).__globals__["__name__"]
 
 

@@ -32,4 +32,5 @@ if __name__ == "__main__":
     rng = np.random.default_rng(0)
     X = rng.standard_normal((5000, 5))
     y = X @ [2, -1, 0, 1, 0] + 0.5 * rng.standard_normal(5000) > 0
-    print(draw_and_certify(X, y, rng)[2])
+    centre, weights, certificate = draw_and_certify(X, y, rng)
+    print(certificate)

@@ -12,8 +12,10 @@ import numpy as np
 from skhammer import CountPrior
 from skhammer.bounds import hammer_log_levels
 
-ALPHA, N_MEMBERS = 0.1, 100
-SIZES, WEIGHTS = np.array([10, 30, 60]), np.array([0.5, 0.3, 0.2])
+ALPHA = 0.1
+N_MEMBERS = 100
+SIZES = np.array([10, 30, 60])
+WEIGHTS = np.array([0.5, 0.3, 0.2])
 
 
 def outcomes() -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
@@ -28,11 +30,14 @@ def outcomes() -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
 
 def false_share(pvalues: np.ndarray, chosen: np.ndarray) -> float:
     """Return the share of the set whose statement is false at the hammer's level."""
-    levels = np.exp(hammer_log_levels(chosen, delta=ALPHA, size_prior=CountPrior(SIZES, WEIGHTS)))
+    size_prior = CountPrior(SIZES, WEIGHTS)
+    levels = np.exp(hammer_log_levels(chosen, delta=ALPHA, size_prior=size_prior))
     # Levels are rounded down, so "on the level" needs a hair of tolerance.
     return float(np.mean(pvalues[chosen] <= levels[chosen] * (1 + 1e-9)))
 
 
 if __name__ == "__main__":
-    rate = sum(chance * false_share(pvalues, chosen) for chance, pvalues, chosen in outcomes())
+    rate = 0.0
+    for chance, pvalues, chosen in outcomes():
+        rate += chance * false_share(pvalues, chosen)
     print(f"False prediction rate: {rate:.6f}, at level {ALPHA}")

@@ -20,7 +20,8 @@ class OnnxModel:
 
 
 rows, labels = make_classification(9000, n_informative=5, class_sep=1.5, random_state=0)
-X, y, unlabelled, fresh = rows[:1000], labels[:1000], rows[1000:4000], rows[4000:]
+X, unlabelled, fresh = np.split(rows, [1000, 4000])
+y = labels[:1000]
 search = HammerGridSearchCV(SVC(), {"C": [0.1, 1, 10]}, refit=True, random_state=0)
 search.fit(X, y, X_unlabeled=unlabelled)
 
