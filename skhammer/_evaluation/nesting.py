@@ -1,6 +1,7 @@
 """Find the certificate inside Pipelines and searches, and make it pay for them."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
+from itertools import chain
 from typing import Any, TypeGuard
 
 from sklearn import model_selection
@@ -25,19 +26,17 @@ def _cannot_count(search: Search, reason: str, remedy: str) -> ValueError:
     )
 
 
-def _deltas(estimator: Estimator) -> Iterator[object]:
-    """Yield every delta that the hammer in this unfitted nest could be given."""
+def _may_differ(estimator: Estimator, delta: float) -> bool:
+    """Tell whether the hammer in this unfitted nest has another delta, or a search sets its own."""
     for layer in layers(estimator, fitted=False):
-        if isinstance(layer, Hammer):
-            yield layer.get_params(deep=False)["delta"]
-        elif _is_live_search(layer):
+        if isinstance(layer, Hammer) and layer.get_params(deep=False)["delta"] != delta:
+            return True
+        if _is_live_search(layer):
             space: Any = getattr(layer, "param_grid", getattr(layer, "param_distributions", {}))
-            if not isinstance(space, list | tuple):
-                space = [space]
-            for grid in space:
-                for name, values in grid.items():
-                    if name.split("__")[-1] == "delta" and isinstance(values, list | tuple):
-                        yield from values
+            names = space if isinstance(space, Mapping) else chain(*space)
+            if any(name.split("__")[-1] == "delta" for name in names):
+                return True
+    return False
 
 
 def _count_choices(search: Search, delta: float) -> int:
@@ -58,7 +57,7 @@ def _count_choices(search: Search, delta: float) -> int:
             "Put the search inside HammerClassifier, or use GridSearchCV or RandomizedSearchCV.",
         )
     for params in search.cv_results_["params"]:
-        if any(other != delta for other in _deltas(Candidate(search.estimator, params).template)):
+        if _may_differ(Candidate(search.estimator, params).template, delta):
             raise _cannot_count(
                 search,
                 "delta itself varies among its candidates",

@@ -62,6 +62,14 @@ def test_searches_are_paid_for(nest, count, data):
     assert get_certificate(FrozenEstimator(nest)) == c
 
 
+def test_a_search_over_delta_is_refused_even_where_it_lost(data):
+    over_delta = GridSearchCV(inner(), {"delta": np.array([0.2, 0.4])}, cv=ONCE)
+    grid = {"last": [inner(), over_delta]}
+    search = GridSearchCV(Pipeline([("last", inner())]), grid, cv=ONCE, refit=lambda results: 0)
+    with pytest.raises(ValueError, match="delta itself"):
+        get_certificate(search.fit(*data))
+
+
 class Adaptive(GridSearchCV):
     def _run_search(self, evaluate_candidates):
         score = evaluate_candidates([{"estimator__C": 1}])["mean_test_score"][0]
