@@ -116,6 +116,14 @@ def test_long_columns_neither_overflow_nor_drift(order):
     np.testing.assert_allclose(risks, 0.1, rtol=5e-14)
 
 
+@pytest.mark.parametrize("dtype", [bool, np.float32])
+def test_a_large_matrix_is_added_up_whole(dtype):
+    wrong, held_out = np.random.default_rng(0).random((2, 600, 2100)) < 0.5
+    certificate = certify(wrong.astype(dtype), held_out=held_out)
+    assert np.array_equal(certificate.member_losses, (wrong & held_out).sum(axis=0))
+    assert np.array_equal(certificate.member_samples, held_out.sum(axis=0))
+
+
 @pytest.mark.parametrize("dtype", [bool, np.uint8])
 def test_a_memory_mapped_matrix_is_not_copied(tmp_path, dtype):
     matrix = np.lib.format.open_memmap(tmp_path / "losses.npy", "w+", dtype, (20_000, 3000))
