@@ -257,10 +257,9 @@ class Certificate(CertificateRecord):
         elif X_unlabeled is not None:
             raise ValueError("This certificate is not that of a refit. Leave X_unlabeled out.")
         elif has_columns:
-            if _any_given(model, X) or (y is not None and y_true is not None):
-                raise ValueError("verify takes model, X and y, or y_pred and y_score: not both.")
-            labels = y if y_true is None else y_true
-            verify_predictions(self._evidence, labels, y_pred, y_score, groups, subgroups, baseline)
+            if _any_given(model, X, y):
+                raise ValueError("verify takes model, X and y, or y_true and y_pred: not both.")
+            verify_predictions(self._evidence, y_true, y_pred, y_score, groups, subgroups, baseline)
         elif _any_given(model, X, y, groups, subgroups, baseline):
             verify_model(self._evidence, model, X, y, groups, subgroups, baseline)
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .. import _validation as validation
 from .._certificate.draw import ScoredPool
 from .._certificate.storage import files, layout
-from .._certificate.storage.schema import State
+from .._certificate.storage.schema import State, check_same_length
 from .._display.printout import MAX_LINES, METHOD_NAMES, capped, figure_row
 from .._display.text import Report, one_line, share
 from .._metrics import metric_named
@@ -74,9 +74,9 @@ class SetCertificate(files.Stored):
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        files.check_same_length(state, "prior", "member_losses", "member_samples")
+        check_same_length(state, "prior", "member_losses", "member_samples")
         per_member = "members", "bounds", "empirical_risks", "n_samples", "log_levels"
-        files.check_same_length(state, *per_member)
+        check_same_length(state, *per_member)
         check_members(state["members"], state["prior"].size)
         layout.read_pool(state, layout.read_metric(state["loss"], state["max_loss"]))
         return cls(**{item.name: state[item.name.lstrip("_")] for item in fields(cls)})

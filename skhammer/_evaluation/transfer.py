@@ -23,14 +23,14 @@ from .._checks.transfers import (
     check_same_source,
     check_unseen,
 )
-from .._data.columns import check_index, check_transfer, read_labels, read_truth
+from .._data.columns import check_index, check_transfer, digest_of_columns, read_truth
 from .._data.labels import LabelColumn
 from .._fitting.wrappers import Hammer, describe, layers, unwrap_frozen
 from .._typing import Json, Label, Predictor, Rows, Table
 from .certificate import Certificate, conclude
 from .finished import GIVEN_BY, predict_all
 from .nesting import get_certificate
-from .verify import check_model, count_differences, drawn_member, predict_column, transfer_columns
+from .verify import check_model, count_step, drawn_member, predict_column
 
 
 def starting_from(certificate: Certificate) -> Transfer:
@@ -224,8 +224,7 @@ def transfer_certificate(
     caveats += check_not_retrained(source, model)  # First, since predicting may fill a cache.
     old, source_doubts = predict_all("source", source, X, rows)
     new, model_doubts = predict_all("model", model, X, rows)
-    coded = read_labels(transfer_columns(transfer, truth, old, new, drawn=False), check_transfer)
-    step = count_differences(coded, certificate.description, drawn=False)
+    step = count_step(transfer, certificate.description, truth, old, new, check=check_transfer)
 
     caveats += [*source_doubts, *model_doubts, *_check_fresh([source, model], X, rows)]
     # The last two checks see only effects, so any cause that was found says more.
@@ -233,6 +232,6 @@ def transfer_certificate(
         caveats += check_error_count(transfer.error_bound(), step.better[0], step.n_rows)
     if not caveats:
         caveats += _check_population(transfer, source, X, old)
-    facts: dict[str, Json] = {"n_rows": step.n_rows, "digest": coded.digest()}
+    facts: dict[str, Json] = {"n_rows": step.n_rows, "digest": digest_of_columns(truth, new)}
     description = describe(unwrap_frozen(model))
     return carry(certificate, transfer, step, description, caveats, {provenance.KEY: facts})

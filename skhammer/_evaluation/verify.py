@@ -1,6 +1,7 @@
 """Check a certificate against a model and its rows, or its predictions, by counting again."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
@@ -10,7 +11,6 @@ from sklearn.utils import indexable
 
 from .. import _validation as validation
 from .._certificate.evidence import Evidence
-from .._certificate.selection import NoSelection
 from .._certificate.storage import provenance
 from .._certificate.storage.files import raise_if_any
 from .._certificate.transfer import Step, Transfer
@@ -27,16 +27,11 @@ from .._data.labels import LabelColumn, encode_groups
 from .._data.scores import read_score_column
 from .._data.subgroups import Subgroups
 from .._data.tables import count_rows
-from .._fitting.predictions import (
-    RESPONSES,
-    Response,
-    call_in_batches,
-    check_has_scores,
-)
+from .._fitting.predictions import RESPONSES, Response, call_in_batches, check_has_scores
 from .._fitting.wrappers import layers, through_steps
 from .._metrics.base import SCORES
 from .._metrics.counts import UNLABELLED
-from .._typing import Codes, Label, Labels, Predictor, Rows, SubgroupsLike, Subject, Table
+from .._typing import Codes, Label, Labels, Predictor, Rows, SubgroupsLike, Table
 from .verify_counts import REMEDY, Recount
 
 
@@ -47,14 +42,9 @@ def check_model(name: str, model: object) -> None:
         raise validation.invalid(name, model, wanted)
 
 
-def _classes(evidence: Evidence) -> tuple[Subject, ...]:
-    return () if evidence.misses is None else evidence.misses.on
-
-
 def _held_out(evidence: Evidence, model: Predictor | None, n_given: int) -> Rows:
     """Find the certified rows among those given."""
-    facts = evidence.detail(provenance.KEY)
-    n_rows = facts.get("n_rows")
+    n_rows = evidence.detail(provenance.KEY).get("n_rows")
     if n_rows is None and evidence.unit == "row" and evidence.misses is not None:
         n_rows = evidence.n_units
     rows = getattr(layers(model)[-1], "held_out_", None)
@@ -62,17 +52,11 @@ def _held_out(evidence: Evidence, model: Predictor | None, n_given: int) -> Rows
         return np.arange(n_given)
     if rows is not None and n_rows in (None, rows.size) and rows[-1] < n_given:
         return rows
-
-    if "digest" not in facts:
-        remedy = (
-            "Like any of format version 1, it has no digest and no record of which rows were held "
-            "out, so it cannot check more than counts. Pass those rows alone, or fit again."
-        )
-    elif isinstance(evidence.selection, NoSelection):
-        remedy = "Pass the same rows, in the same order."
-    else:
-        remedy = "Pass the hammer estimator with all rows of its fit, or only its rows held_out_."
-    raise ValueError(f"The certificate is about {n_rows} rows, but got {n_given}. {remedy}")
+    raise ValueError(
+        f"The certificate is about {n_rows} rows, but got {n_given}. Pass the same rows, in the "
+        "same order. For a hammer estimator, pass it with all rows of its fit, or only its rows "
+        "held_out_."
+    )
 
 
 def _check_arguments(
@@ -98,8 +82,12 @@ def _check_arguments(
 
 def _code(evidence: Evidence, columns: Columns) -> CodedLabels:
     """Code the columns in the certificate's own classes, with any other label after those."""
-    classes = LabelColumn.listing("the certificate", _classes(evidence))
-    return read_labels(replace(columns, declared=classes))
+    classes = () if evidence.misses is None else evidence.misses.on
+    coded = read_labels(replace(columns, declared=LabelColumn.listing("the certificate", classes)))
+    unknown = coded.labels[len(classes) : coded.n_classes]
+    if classes and unknown:
+        raise_if_any([f"it knows nothing of the labels {validation.brief(unknown)}"], REMEDY)
+    return coded
 
 
 def _positive(evidence: Evidence, coded: CodedLabels) -> tuple[Labels, int]:
@@ -158,11 +146,7 @@ def verify_model(
             classes, positive = _positive(evidence, coded)
             scores[name] = Response(RESPONSES[name], positive).of_rows(model, X, classes, rows)
     predictions = replace(coded.predictions(rows, units), **scores)
-
-    labels = coded.labels[: coded.n_classes]
-    again = Recount(evidence, model, X, predictions, labels, parts)
-    has_extras = any(extra is not None for extra in (groups, subgroups, baseline))
-    again.compare(has_extras=has_extras)
+    Recount(evidence, model, X, predictions, coded.labels[: coded.n_classes], parts).compare()
 
 
 def verify_predictions(
@@ -185,31 +169,7 @@ def verify_predictions(
     if y_score is not None and any(part.metric.needs_scores for part in evidence.measurements):
         scores = read_score_column(y_score, *_positive(evidence, coded))
         predictions = replace(predictions, scores=scores, probabilities=scores)
-
-    labels = coded.labels[: coded.n_classes]
-    again = Recount(evidence, None, rows, predictions, labels, parts)
-    has_extras = any(extra is not None for extra in (groups, subgroups, baseline, y_score))
-    again.compare(has_extras=has_extras)
-
-
-def transfer_columns(
-    transfer: Transfer, truth: LabelColumn, old: LabelColumn, new: LabelColumn, *, drawn: bool
-) -> Columns:
-    """Put the source as the baseline, and declare the classes whose recall is carried."""
-    carried = LabelColumn.listing("its certificate", () if drawn else transfer.classes)
-    return Columns(truth, new, old, carried)
-
-
-def count_differences(coded: CodedLabels, source: str, *, drawn: bool) -> Step:
-    """Count where two models differ. A label that neither predicts may be a placeholder."""
-    old = cast(Codes, coded.baseline)
-    n_carried = coded.classes.size
-    is_class = np.zeros(len(coded.labels) + 1, dtype=bool)  # The last place is UNLABELLED's.
-    is_class[:n_carried] = True
-    is_class[old] = True
-    is_class[coded.predicted] = True
-    truth = np.where(is_class[coded.truth], coded.truth, UNLABELLED)
-    return Step.count(source, truth, old, coded.predicted, n_carried, drawn=drawn)
+    Recount(evidence, None, rows, predictions, coded.labels[: coded.n_classes], parts).compare()
 
 
 def count_step(
@@ -220,10 +180,20 @@ def count_step(
     new: LabelColumn,
     *,
     drawn: bool = False,
+    check: Callable[[Columns], None] | None = None,
 ) -> Step:
     """Count where two models differ, for each claim that this transfer carries."""
-    coded = read_labels(transfer_columns(transfer, truth, old, new, drawn=drawn))
-    return count_differences(coded, source, drawn=drawn)
+    carried = LabelColumn.listing("its certificate", () if drawn else transfer.classes)
+    coded = read_labels(Columns(truth, new, old, carried), check)
+    before = cast(Codes, coded.baseline)
+    n_carried = coded.classes.size
+    # A label that neither model predicts may be a placeholder, so it counts as missing.
+    is_class = np.zeros(len(coded.labels) + 1, dtype=bool)  # The last place is UNLABELLED's.
+    is_class[:n_carried] = True
+    is_class[before] = True
+    is_class[coded.predicted] = True
+    labels = np.where(is_class[coded.truth], coded.truth, UNLABELLED)
+    return Step.count(source, labels, before, coded.predicted, n_carried, drawn=drawn)
 
 
 def drawn_member(hammer: object) -> Predictor | None:

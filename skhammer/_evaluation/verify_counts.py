@@ -31,12 +31,8 @@ from .._metrics.targets import Confusion
 from .._typing import Bools, Label, Predictor, Subject, Table
 
 REMEDY = (
-    " The model or the rows are not the certified ones, the rows are in another order, the model "
-    "was refitted, or it is random at predict."
-)
-_OTHER_EXTRAS = (
-    " The labels and predictions are the certified ones, so check that groups, subgroups and "
-    "baseline, and any scores, are as they were given."
+    " Pass every argument as it was first given, with the rows in the same order. If you did, the "
+    "model is another one, was refitted, or is random at predict."
 )
 
 
@@ -81,22 +77,13 @@ class Recount:
     classes: list[Label]  # The certificate's, and then any others that occur.
     subgroups: Subgroups | None
 
-    def compare(self, *, has_extras: bool) -> None:
+    def compare(self) -> None:
         """Raise unless the digest and the counts are the certified ones. Warn of what is left."""
-        misses = self.evidence.misses
-        if misses is not None and len(self.classes) > len(misses.on):
-            unknown = validation.brief(self.classes[len(misses.on) :])
-            raise_if_any([f"it knows nothing of the labels {unknown}"], REMEDY)
         faults = []
         unchecked = []
-        remedy = REMEDY
-        if self.model is None:
-            remedy = " Pass the certified columns, in the same order."
         try:
             if not self._digest_matches():
                 faults.append("the labels and predictions do not match its digest")
-            elif has_extras:
-                remedy = _OTHER_EXTRAS
         except CannotCount as reason:
             unchecked.append(str(reason))
         for measurement in self.evidence.measurements:
@@ -104,7 +91,7 @@ class Recount:
                 faults += self._faults(measurement)
             except CannotCount as reason:
                 unchecked.append(str(reason))
-        raise_if_any(faults[:4], remedy)
+        raise_if_any(faults[:4], REMEDY)
         if unchecked:
             listed = "; nor ".join(dict.fromkeys(unchecked))
             validation.warn(f"The counts agree, but verify cannot check {listed}.")

@@ -126,7 +126,7 @@ def test_verify_catches_changed_counts(field):
         ("[]", "JSON object"),
         ("{}", "schema_version"),
         (TEXT.replace('"schema_version": 2', '"schema_version": 3'), "Upgrade"),
-        (TEXT.replace('"nan"', "NaN"), "strict JSON"),
+        (TEXT.replace('"nan"', "NaN"), "must be a number; got nan"),
         (TEXT.replace('"kl"', '"bound"'), "appears twice"),
         (TEXT.replace('"kl"', '"lk"'), "lacks the field 'kl'"),
         (TEXT.replace('"kl"', '"x": 1, "kl"'), "unknown field 'x'"),

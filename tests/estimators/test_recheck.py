@@ -190,7 +190,7 @@ def test_version_1_says_what_it_cannot_check():
         c.verify(model, rows, names[y])
     with pytest.raises(ValueError, match="rests on a loss of 2 in 75, but the recount gives 0"):
         c.verify(model, y[:, None], names[y])
-    with pytest.raises(ValueError, match=r"version 1.*cannot check more than counts"):
+    with pytest.raises(ValueError, match="about 75 rows, but got 74"):
         c.verify(model, rows[1:], names[y[1:]])
 
 

@@ -8,7 +8,7 @@ import math
 import reprlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar, NoReturn, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -115,11 +115,6 @@ def _lay_out(value: object) -> str:
     return json.dumps(value, allow_nan=False)
 
 
-def _refuse_constant(constant: str) -> NoReturn:
-    """Refuse NaN and Infinity, which Python's parser would accept."""
-    raise ValueError(f"{constant} is not strict JSON")
-
-
 def _unique_keys(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
     """Build an object, and refuse a key that two parsers could read differently."""
     document: dict[str, Json] = {}
@@ -147,7 +142,7 @@ def _parse(text: str | bytes) -> dict[str, Json]:
         # The second is a UTF-8 byte-order mark as Windows' default encoding reads it.
         text = text.removeprefix("\ufeff").removeprefix("\xef\xbb\xbf")
     try:
-        document = json.loads(text, parse_constant=_refuse_constant, object_pairs_hook=_unique_keys)
+        document = json.loads(text, object_pairs_hook=_unique_keys)
     except RecursionError:
         raise ValueError("This JSON is nested too deeply to be a certificate.") from None
     except ValueError as error:
@@ -173,12 +168,6 @@ def load(kind: str, text: str | bytes) -> State:
         raise invalid("kind", stored_kind, wanted)
     state = read_fields(FIELDS[kind, version], document, "This file")
     return upgrade(state, version, kind=kind)
-
-
-def check_same_length(state: Mapping[str, Any], *names: str) -> None:
-    lengths = {name: len(state[name]) for name in names}
-    if len(set(lengths.values())) > 1:
-        raise ValueError(f"These fields must have the same length: {lengths}.")
 
 
 @contextmanager

@@ -177,7 +177,7 @@ def _write_measurement(measurement: Measurement) -> State:
 def read(state: State) -> Evidence:
     """Gather the evidence in a stored state. Refuse what is unknown, or out of its range."""
     pool_fields = "posterior", "prior", "member_losses", "member_samples", "member_risks"
-    files.check_same_length(state, *pool_fields)
+    schema.check_same_length(state, *pool_fields)
     if not state["member"] < state["prior"].size:
         raise validation.invalid("member", state["member"], f"an index below {state['prior'].size}")
     measurements = list(map(_read_measurement, state["measurements"]))
@@ -233,7 +233,7 @@ def read_pool(state: State, metric: Metric) -> ScoredPool:
 
 
 def _read_counts(stored: Mapping[str, Any], arguments: dict[str, Json]) -> Counts:
-    files.check_same_length(stored, "totals", "counts")
+    schema.check_same_length(stored, "totals", "counts")
     parts = tuple(map(_read_part, schema.read_parts(_PARTS, arguments.pop(_PARTS, []))))
     if len(parts) not in (0, stored["totals"].size):
         raise ValueError("A measurement must have one part for each of its totals, or none.")
@@ -318,7 +318,7 @@ def verify(state: State, evidence: Evidence, only: Claim | None = None) -> None:
     with files.recomputing():
         differences = files.differences(state, _figures(evidence))
         faults = [f"{name} {how}" for name, how in differences.items()]
-        if provenance.is_broken(evidence):
+        if provenance.KEY in evidence.details and not provenance.is_intact(evidence):
             faults.append(
                 "its description, caveats, names or details are not those that were sealed"
             )

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .schema import VERSION, State
+from .schema import VERSION, State, check_same_length
 
 
 def _class_claims_1(state: State) -> list[State]:
@@ -18,10 +18,7 @@ def _class_claims_1(state: State) -> list[State]:
     misses = state["class_errors"]
     sizes = state["class_samples"]
     upper = state["class_bounds"]
-    if not len(state["classes"]) == len(misses) == len(sizes) == len(upper):
-        raise ValueError(
-            "classes, class_errors, class_samples and class_bounds must have the same length."
-        )
+    check_same_length(state, "classes", "class_errors", "class_samples", "class_bounds")
     if state["balanced_error_bound"] is None:
         raise ValueError("balanced_error_bound must be a number where there are classes; got None.")
     with np.errstate(all="ignore"):

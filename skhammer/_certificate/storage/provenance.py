@@ -4,10 +4,9 @@ Stored files hold these hashes, so their recipes, which docs/storage.md gives, c
 """
 
 import hashlib
-import itertools
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -77,32 +76,28 @@ def digest(classes: Sequence[Label], predictions: Predictions) -> str:
     return f"sha256:{hashed.hexdigest()}"
 
 
-def _check_length(count: int, what: str) -> None:
+def _check_length(count: int) -> None:
     remedy = "Store a name or a hash in place of the data."
-    validation.check_limit(f"{what} of metadata", count, _MAX_METADATA, remedy)
+    validation.check_limit("or more characters of metadata", count, _MAX_METADATA, remedy)
 
 
-def _plain(value: object, where: str, depth: int, counter: Iterator[int]) -> Json:
+def _plain(value: object, where: str, depth: int) -> Json:
     """Copy a value into JSON's types, or say which part of it has none."""
-    n_inside = 0
-    if isinstance(value, np.ndarray):
-        n_inside = value.size
-    elif isinstance(value, list | tuple | Mapping | str):
-        n_inside = len(value)
-    _check_length(2 * next(counter) + n_inside, "or more characters")
     if depth > _MAX_DEPTH:
         raise ValueError(f"metadata is nested more than {_MAX_DEPTH} deep. Flatten it.")
     if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biufU":
+        _check_length(value.size)
         value = value.tolist()
     if isinstance(value, Mapping):
         copied = {}
         for key, item in value.items():
             if not isinstance(key, str):
                 raise validation.invalid(f"Each key of {where}", key, "a string")
-            copied[key] = _plain(item, f"{where}[{key!r}]", depth + 1, counter)
+            copied[key] = _plain(item, f"{where}[{key!r}]", depth + 1)
         return copied
     if isinstance(value, list | tuple):
-        return [_plain(item, f"{where}[{i}]", depth + 1, counter) for i, item in enumerate(value)]
+        _check_length(len(value))
+        return [_plain(item, f"{where}[{i}]", depth + 1) for i, item in enumerate(value)]
     if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
         return value
     wanted = "text, a finite number, None, or a list or dict of them (convert it with str)"
@@ -115,8 +110,8 @@ def check_metadata(metadata: object) -> dict[str, Json]:
         return {}
     if not isinstance(metadata, Mapping):
         raise validation.invalid("metadata", metadata, "a dict, such as {'data': 'March audit'}")
-    text = json.dumps(_plain(metadata, "metadata", 0, itertools.count()))
-    _check_length(len(text), "characters")
+    text = json.dumps(_plain(metadata, "metadata", 0))
+    _check_length(len(text))
     return json.loads(text)
 
 
@@ -181,8 +176,3 @@ def is_intact(evidence: Evidence) -> bool:
     if facts.pop(_SEAL) == _hash(evidence, facts, rounded=False):
         return True
     return facts.pop(_ROUNDED_SEAL, None) == _hash(evidence, facts, rounded=True)
-
-
-def is_broken(evidence: Evidence) -> bool:
-    """Tell whether it has a provenance, which the earliest certificates lack, and no such seal."""
-    return KEY in evidence.details and not is_intact(evidence)

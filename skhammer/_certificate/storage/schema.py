@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._stats.size_priors import CountPrior, FractionPrior, PowerPrior
 from ..._typing import Json
-from ..._validation import MAX_MEMBERS, check_limit, check_option, invalid
+from ..._validation import check_option, invalid
 
 Reader: TypeAlias = Callable[[str, Json], Any]  # Of the field's name and its value.
 
@@ -73,11 +73,6 @@ read_flag = _of_type("true or false", bool)
 read_label = _of_type("a label", str, int, float, bool)
 
 
-def one_of(*options: str) -> Reader:
-    """Return a reader of one of these strings."""
-    return lambda name, value: check_option(name, value, options)
-
-
 def optional(reader: Reader) -> Reader:
     """Return a reader that also takes null."""
 
@@ -95,7 +90,6 @@ def list_of(item: Reader, build: Callable[[list[Any]], object] = tuple) -> Reade
     def read(name: str, value: Json) -> object:
         if not isinstance(value, list):
             raise invalid(name, value, "a list")
-        check_limit(f"entries in {name}", len(value), MAX_MEMBERS, "This is not a certificate.")
         where = f"Each entry of {name}"
         return build([item(where, entry) for entry in value])
 
@@ -121,6 +115,12 @@ def read_fields(
             "wrote it, upgrade skhammer."
         )
     return {name: reader(name, value[name]) for name, reader in readers.items()}
+
+
+def check_same_length(state: Mapping[str, Any], *names: str) -> None:
+    lengths = {name: len(state[name]) for name in names}
+    if len(set(lengths.values())) > 1:
+        raise ValueError(f"These fields must have the same length: {lengths}.")
 
 
 def object_of(readers: Mapping[str, Reader]) -> Reader:
@@ -228,7 +228,7 @@ _CERTIFICATE_1: dict[str, Reader] = {
 _CLAIM_2: dict[str, Reader] = {
     "risk": read_text,
     "on": _subject,
-    "side": one_of("upper", "lower"),
+    "side": partial(check_option, options=("upper", "lower")),
     "observed": read_number,
     "bound": read_number,
     "n_samples": read_count,
