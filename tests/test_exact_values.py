@@ -318,6 +318,22 @@ def test_uncopied_rows(costs):
     assert model.certificate_.claim(risk, subgroup="uncopied rows").bound == exactly(expected)
 
 
+def test_uncopied_rows_in_groups():
+    """Groups differ in how many of their rows count, so Chernoff's bound on a mean is not valid."""
+    X, y = coin_flips(np.random.default_rng(0), 60)
+    rows = np.append(np.arange(60), np.random.default_rng(1).integers(30, size=120))
+    groups = np.random.default_rng(2).permutation(180) // 4
+    model = HammerClassifier(Nearest(), cv=0.5, size_prior="razor", delta=DELTA, random_state=0)
+    with pytest.warns(UserWarning, match="cop"):
+        model.fit(X[rows], y[rows], groups=groups)
+    held_out = rows[model.held_out_]
+    counted = ~np.isin(held_out, np.delete(rows, model.held_out_))
+    lost = counted & (model.predict(X[held_out]) != y[held_out])
+    expected = ratio_bound(lost, counted, groups[model.held_out_], DELTA)
+    bound = model.certificate_.claim("error", subgroup="uncopied rows").bound
+    assert bound == pytest.approx(expected, rel=1e-6)
+
+
 # The difference from a baseline. Only the model errs on b rows, and only the baseline on c.
 
 

@@ -127,6 +127,9 @@ class CertificateRecord(Stored):
     @cached_property
     def _draw(self) -> dict[str, Any]:
         attributes = self._evidence.selection.describe_draw(self._evidence.lead)
+        if not self._evidence.lead.metric.is_overall:  # No theorem bounds its average over draws.
+            for name in "average_bound", "sharp_average_bound", "average_empirical_risk":
+                attributes.pop(name, None)
         return {name: read_only(value) for name, value in attributes.items()}
 
     @property

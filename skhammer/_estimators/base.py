@@ -54,7 +54,6 @@ from .._fitting.wrappers import Hammer, describe_choices, is_pairwise, tags_of, 
 from .._metrics.base import Input, Metric
 from .._metrics.counts import Counts, Predictions
 from .._metrics.measurements import COPIES, Measurement, requested_metrics
-from .._stats import tails
 from .._stats.seeds import as_seed
 from .._typing import (
     Bools,
@@ -164,9 +163,9 @@ def _measure(
     name_is_taken = data.subgroups is not None and UNCOPIED in data.subgroups.names
     if copies.uncopied and not name_is_taken:
         metric = data.metrics.overall
-        overall = measurements[data.metrics.every.index(metric)]
         counts = metric.count(copies.uncopied)
-        method = tails.plain(overall.method)
+        sampling = replace(data.metrics.sampling, all_rows_count=False)
+        method = data.metrics.method(metric, sampling)
         measurements.append(Measurement(metric, (UNCOPIED,), COPIES, method, counts))
     return measurements
 

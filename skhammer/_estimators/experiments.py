@@ -362,7 +362,7 @@ def _as_columns(repeats: list[Repeat | None]) -> Columns:
         rows = repeats if name in Repeat._fields else certificates
         values = []
         for row in rows:
-            value = getattr(row, name, None)  # A refit has no average over draws.
+            value = getattr(row, name, None)  # There may be no average over draws.
             values.append(if_failed if value is None else value)
         columns[name] = np.array(values)
     columns["certificate"] = certificates

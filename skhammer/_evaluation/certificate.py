@@ -91,6 +91,7 @@ class Certificate(CertificateRecord):
         The drawn member's log(posterior / prior).
     average_bound, k : float or None
         Corollary 3.2 as published, for the risk averaged over draws, and its parameter.
+        The three averages are None unless the error rate, a cost or a loss leads.
     sharp_average_bound : float or None
         The sharpened form of that bound, under `size_prior`.
     average_empirical_risk, kl : float or None
@@ -292,8 +293,9 @@ class Certificate(CertificateRecord):
         return flat_metrics(self)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the scalar fields and the joined caveats, as one row of a DataFrame."""
+        """Return the scalar fields, the `side` of `bound` and the caveats, as a DataFrame's row."""
         row = {name: getattr(self, name) for name in _SCALARS}
+        row["side"] = self.claims[0].side
         if self.size_prior is not None:
             row["size_prior"] = str(self.size_prior)
         row["caveats"] = " ".join(self.caveats)

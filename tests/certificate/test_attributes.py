@@ -99,3 +99,10 @@ def test_a_gate_computes_no_other_subgroups_bound(monkeypatch):
     assert not calls
     stored.require("brier", 0.9, subgroup=3)
     assert len(calls) == 2  # The leading claim's, and this one's.
+
+
+def test_a_lower_bound_has_its_side_and_no_average_over_draws():
+    search = HammerGridSearchCV(Column(), {}, metrics="f1", random_state=0).fit(X, Y)
+    row = search.certificate_.to_dict()
+    assert row["side"] == "lower"
+    assert row["average_bound"] is row["sharp_average_bound"] is None
