@@ -78,7 +78,9 @@ class ThresholdDraw(PoolDraw):
             if place is None:
                 raise validation.cannot_check(f"{measurement.metric.name!r} beside this target")
             promise = self.promised[place]
-            return self.upper(promise, replace(level, method=promise.method))
+            upper = self.upper(promise, replace(level, method=promise.method))
+            # A target of 0.2 stands for the decimal, whose complement is 0.8 and no last bit less.
+            return np.where(upper == self.rate, 1 - round(1 - self.rate, 15), upper)
         log_level = float(level.log)
         if measurement is self.promised[0]:
             upper = np.array([self._upper_of_lead(log_level)])

@@ -142,6 +142,14 @@ def test_the_exact_bounds_under_a_threshold(target):
     )
 
 
+@pytest.mark.parametrize(("target", "complement"), [(0.2, 0.8), (0.1, 0.9), (0.07, 0.93)])
+def test_a_false_positive_target_passes_a_gate_on_its_specificity(target, complement):
+    rows, y = WORLD.sample(np.random.default_rng(0), 1000)
+    model = HammerThresholdClassifier(FROZEN, max_false_positive_rate=target, metrics="specificity")
+    certificate = model.fit(rows, y).certificate_
+    assert certificate.require("specificity", complement).claim("specificity").bound == complement
+
+
 class Uniform(ByLevel):
     def predict_proba(self, X):
         return np.column_stack([1 - X[:, 0], X[:, 0]])

@@ -166,7 +166,7 @@ def test_the_exact_bounds_of_a_search(n_choices):
         ("error", None): float(clopper_pearson(wrong, rows.size, level)),
     }
     assert {key: c.claim(*key).bound for key in expected} == pytest.approx(expected, rel=1e-9)
-    assert (np.isnan(c.average_empirical_risk), c.average_bound) == (True, 1)
+    assert c.average_empirical_risk is c.average_bound is None
 
 
 def test_a_later_metric_leaves_the_draw_alone():
