@@ -47,13 +47,9 @@ def _set_plain(axis: Axis, text: str) -> None:
 
 
 def _as_percent(axis: Axis) -> None:
-    from matplotlib.ticker import PercentFormatter
-
-    if axis.get_scale() == "linear":
-        axis.set_major_formatter(PercentFormatter(1))
-    else:  # Its ticks span powers of ten, so no one number of decimals serves.
-        axis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
-        axis.set_minor_formatter("")
+    """Give each tick the decimals that it needs, which suits a scale of any kind."""
+    axis.set_major_formatter(lambda value, _: f"{round(100 * value, 10):zg}%")
+    axis.set_minor_formatter("")
 
 
 def _add_legend(

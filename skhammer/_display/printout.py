@@ -1,7 +1,7 @@
 """Lay out a certificate's printout, for each way in which its model was chosen."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 from operator import attrgetter
@@ -64,8 +64,7 @@ _WIDEST = 40
 class _Contents:
     """What a printout would show of a certificate that is guaranteed."""
 
-    rows: list[Row]  # The first is the leading claim's. Only these are shown if it is void.
-    more_rows: list[Row] = field(default_factory=list)
+    rows: list[Row]  # The first is the leading claim's.
     grids: list[Grid] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # They go wherever the figures do.
     headline: str | None = None  # In place of the bound.
@@ -79,11 +78,12 @@ def report_of(certificate: CertificateRecord) -> Report:
     subject = f"{capital(_noun(evidence))}  {one_line(evidence.description)}{word_origin(evidence)}"
     caveats = [f"Caveat: {one_line(caveat)}" for caveat in evidence.caveats]
     if evidence.selection.status == "void":
-        voided = [(name, observed, "void", "") for name, observed, *_ in contents.rows]
-        return Report("This certificate gives no guarantee.", subject, voided, caveats)
+        name, observed, *_ = contents.rows[0]
+        row = name, observed, "void", ""
+        return Report("This certificate gives no guarantee.", subject, [row], caveats)
 
     lead = certificate.claims[0]
-    rows = contents.rows + contents.more_rows
+    rows = contents.rows
     about = f"{_noun(evidence)}'s {word_claim(lead, evidence)}"
     if evidence.unit == "group":
         about += " on new groups" if evidence.lead.method in BY_RATIO else " on a new group"
@@ -127,9 +127,9 @@ def figure_row(name: str, observed: float, bound: float, remark: str = "", *, pe
     return name, shown, number(bound, percent=percent, side="upper"), remark
 
 
-def capped(lines: Iterable[Row], count: int, width: int = 4, most: int = MAX_LINES) -> Grid:
+def capped(lines: Iterable[Row], count: int, width: int = 4) -> Grid:
     """Return the first of many lines, and one that counts the rest."""
-    shown = list(islice(lines, most))
+    shown = list(islice(lines, MAX_LINES))
     if count > len(shown):
         blanks = [""] * (width - 1)
         shown.append((f"and {count - len(shown):,} more", *blanks))
@@ -186,9 +186,8 @@ def _subgroup_grid(certificate: CertificateRecord, family: list[Claim], title: s
             small.append(claim)
         else:
             large.append(claim)
-    large = weakest_few(large, MAX_LINES)
-    room = MAX_LINES - len(large)
-    lines = [_subgroup_row(claim, "") for claim in large]
+    lines = [_subgroup_row(claim, "") for claim in weakest_few(large, MAX_LINES)]
+    room = MAX_LINES - len(lines)
     lines += [_subgroup_row(claim, too_few) for claim in small[:room]]
 
     first = family[0]
@@ -211,10 +210,6 @@ def _subgroup_grids(certificate: CertificateRecord, title: str = "Subgroup") -> 
     return [_subgroup_grid(certificate, list(claims), title) for _, claims in families]
 
 
-def _capped_rows(rows: Sequence[Row]) -> list[Row]:
-    return capped(rows, len(rows), most=2 * MAX_LINES)
-
-
 # A draw from a pool or a density.
 
 
@@ -232,22 +227,15 @@ def _of_draw(certificate: CertificateRecord) -> _Contents:
         rows = [_row(lead, evidence, f"{AT[lead.side]}, {how}")]
     average = certificate.average_empirical_risk
     if average is not None and certificate.average_bound is not None and not math.isnan(average):
+        bound = certificate.average_bound
         why = "to compare (Corollary 3.2, PAC-Bayes)"
-        rows.append(
-            figure_row(
-                "Average over draws",
-                average,
-                certificate.average_bound,
-                why,
-                percent=metric.is_rate,
-            )
-        )
+        rows.append(figure_row("Average over draws", average, bound, why, percent=metric.is_rate))
     contents = _Contents(rows, grids=_subgroup_grids(certificate))
     if certificate.member_risks is not None and certificate.member_risks.size > 1:
         contents.remarks.append(_flattery(evidence, certificate.member_risks))
     _show_hidden_class(certificate, contents)
-    others = filter(_has_own_row, certificate.claims[1:])
-    contents.more_rows += _capped_rows([_row(claim, evidence, AT[claim.side]) for claim in others])
+    for claim in filter(_has_own_row, certificate.claims[1:]):
+        contents.rows.append(_row(claim, evidence, AT[claim.side]))
     return contents
 
 
@@ -294,9 +282,9 @@ def _show_hidden_class(certificate: CertificateRecord, contents: _Contents) -> N
     row = figure_row(
         f"Class {label} missed", _miss_rate(worst), 1 - worst.bound, together, percent=True
     )
-    contents.more_rows.append(row)
+    contents.rows.append(row)
     for balanced in _class_claims(certificate, BALANCED_ERROR):
-        contents.more_rows.append(_row(balanced, certificate._evidence, "their mean"))
+        contents.rows.append(_row(balanced, certificate._evidence, "their mean"))
     _, observed, bound, _ = row
     seen_so_far = f"no held-out {certificate.unit} has it"
     if worst.n_samples:
@@ -326,10 +314,10 @@ def _of_model(certificate: CertificateRecord) -> _Contents:
     """Print like a classification report, with a bound beside each figure."""
     evidence = certificate._evidence
     lead, *others = certificate.claims
-    more_rows = []
+    rows = [_model_row(lead, evidence)]
     for claim in others:
         if _has_own_row(claim) or claim.risk == BALANCED_ERROR.name:
-            more_rows.append(_model_row(claim, evidence))
+            rows.append(_model_row(claim, evidence))
     remarks = []
     if "baseline" in evidence.details:
         remarks.append(f"The baseline is {one_line(evidence.details['baseline'])}.")
@@ -340,7 +328,7 @@ def _of_model(certificate: CertificateRecord) -> _Contents:
             "against the model, in the observed figure too."
         )
     grids = _class_grids(certificate) + _subgroup_grids(certificate)
-    return _Contents([_model_row(lead, evidence)], _capped_rows(more_rows), grids, remarks)
+    return _Contents(rows, grids, remarks)
 
 
 # A target.
@@ -379,8 +367,8 @@ def _of_target(certificate: CertificateRecord, draw: ThresholdDraw) -> _Contents
     )
     if draw.n_choices > 1 and not gate.meets(lead, asked):
         remark += f" That did not pay for the search, so {share(asked)} is not proved."
-    more_rows = [_target_row(claim, evidence) for claim in filter(_has_own_row, others)]
-    contents = _Contents([_target_row(lead, evidence)], _capped_rows(more_rows), remarks=[remark])
+    rows = [_target_row(claim, evidence) for claim in (lead, *filter(_has_own_row, others))]
+    contents = _Contents(rows, remarks=[remark])
     if target.abstains:
         contents.grids = _subgroup_grids(certificate, "Subgroup, answered or not")
         contents.remarks.append(
@@ -449,14 +437,14 @@ def _of_transfer(certificate: CertificateRecord, transfer: Transfer) -> _Content
     evidence = certificate._evidence
     lead, *others = certificate.claims
     contents = _Contents([_row(lead, evidence, f"{AT[lead.side]}, the sum of the two parts")])
-    contents.more_rows = _transfer_parts(evidence, transfer)
+    contents.rows += _transfer_parts(evidence, transfer)
     contents.remarks = [_word_last_step(transfer)]
     recalls = []
     for claim in others:
         if claim.family == RECALLS:
             recalls.append(claim)
         else:
-            contents.more_rows.append(_row(claim, evidence, AT[claim.side]))
+            contents.rows.append(_row(claim, evidence, AT[claim.side]))
     if recalls:
         head = "Class", "recall", "at least", "these hold together"
         shown = weakest_few(recalls, MAX_LINES)

@@ -151,11 +151,6 @@ def _word_claim(entry: Entry) -> str:
     return f"{entry.claim}, {AT[entry.lead.side]}"
 
 
-def _names_claims(entries: list[Entry]) -> bool:
-    """Tell whether a column must name each row's claim."""
-    return not all(entry.is_plain for entry in entries)
-
-
 def _check_columns(columns: Sequence[str] | None, entries: list[Entry]) -> list[str]:
     """Check the user's choice of figures, or make the usual one."""
     if columns is None:
@@ -172,7 +167,7 @@ def _check_columns(columns: Sequence[str] | None, entries: list[Entry]) -> list[
 def _csv(entries: list[Entry], names: list[str], columns: list[str], digits: int | None) -> str:
     """Write plain numbers, with the mean and the spread in columns of their own."""
     digits = 6 if digits is None else digits + 2
-    has_claims = _names_claims(entries)
+    has_claims = not all(entry.is_plain for entry in entries)
     head = list(map(escape_spreadsheet, names))
     for column in columns:
         head += [f"{column}_mean", f"{column}_std"]
@@ -204,7 +199,7 @@ def _grid(
     plus_minus: str,
 ) -> list[list[str]]:
     """Return the heading and the rows, escaped."""
-    has_claims = _names_claims(entries)
+    has_claims = not all(entry.is_plain for entry in entries)
     # A row may show figures that have no guarantee. It then says so before anything else.
     has_standing = any(entry.status == "indicative" for entry in entries)
     head = list(map(escape, names))
