@@ -4,9 +4,8 @@ A step keeps the guarantee if it is frozen or says that it learns nothing, treat
 own, and stays as it was. Whatever is unknown may have learnt from the labels.
 """
 
-import copy
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -24,8 +23,7 @@ from sklearn.utils import indexable
 
 from .._certificate.claims import Caveat
 from .._data.tables import count_rows, take
-from .._fitting.candidates import is_collection, peek_estimators
-from .._fitting.wrappers import describe, is_pipeline, steps_before, tags_of
+from .._fitting.wrappers import is_pipeline, steps_before, tags_of
 from .._typing import Estimator, Rows, Table
 from .hashes import is_current, lasting_keys, state_hash
 from .recount import check_batches
@@ -106,36 +104,7 @@ def _is_label_blind(step: object) -> bool:
     return tags is not None and not tags.target_tags.required
 
 
-def _prefixed(grid: object, step_name: str) -> object:
-    if isinstance(grid, list | tuple):
-        return [_prefixed(part, step_name) for part in grid]
-    if isinstance(grid, Mapping):
-        return {f"{step_name}__{name}": values for name, values in grid.items()}
-    return grid
-
-
-def _inside_out(outer: list[Estimator], hammer: object) -> str:
-    """Spell the user's own steps and hammer the right way round."""
-    rewritten: Any = copy.copy(hammer)
-    steps = steps_before(outer)
-    has_several = is_collection(rewritten.estimator)
-    name = "model" if has_several else type(rewritten.estimator).__name__.lower()
-    while name in dict(steps):
-        name = f"final_{name}"
-    pipelines = []
-    for estimator in peek_estimators(rewritten.estimator):
-        pipeline = copy.copy(next(filter(is_pipeline, outer)))
-        vars(pipeline)["steps"] = [*steps, (name, estimator)]
-        pipelines.append(pipeline)
-    rewritten.estimator = pipelines if has_several else pipelines[0]
-    for space in vars(hammer).keys() & {"param_grid", "param_distributions"}:
-        setattr(rewritten, space, _prefixed(getattr(hammer, space), name))
-    return describe(rewritten)
-
-
-def check_steps(
-    outer: list[Estimator], hammer: object, *, trust_own_classes: bool = False
-) -> list[Caveat]:
+def check_steps(outer: list[Estimator], *, trust_own_classes: bool = False) -> list[Caveat]:
     """Return a caveat for each step that may have learnt from the held-out rows, and a remedy."""
     leaves: list[tuple[str, Any]] = []
     for name, step in steps_before(outer):
@@ -161,7 +130,8 @@ def check_steps(
         remedy = (
             "A step may stay outside if it was fitted on other rows and is in a FrozenEstimator, "
             "or if it learns nothing and its own class sets the tag requires_fit=False. Else put "
-            f"the Pipeline inside: {_inside_out(outer, hammer)}"
+            "the Pipeline inside: HammerClassifier(make_pipeline(step, model)), or likewise for a "
+            "search, whose parameters then start with the model's name in the Pipeline."
         )
         caveats.append(Caveat(remedy, warns=True))
     return caveats

@@ -206,7 +206,7 @@ def check_surroundings(
         X = call.X
         inner = layer
 
-    of_steps = check_steps(pipelines, hammer)
+    of_steps = check_steps(pipelines)
     for caveat in of_steps:  # Where get_certificate reaches the steps, it is the one to warn.
         caveats.append(replace(caveat, warns=len(reachable) < len(pipelines)))
     if not of_steps:

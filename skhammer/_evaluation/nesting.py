@@ -134,7 +134,7 @@ def get_certificate(fitted: Estimator) -> Certificate:
     if not caveats:
         # The release that wrote a hash of another kind cleared the user's classes without a tag.
         is_older = hammer._upstream is not None and not is_current(hammer._upstream)
-        caveats = check_steps(outer, hammer, trust_own_classes=is_older and certificate.guaranteed)
+        caveats = check_steps(outer, trust_own_classes=is_older and certificate.guaranteed)
     n_choices = 1
     for search in filter(_is_live_search, outer):
         n_choices *= _count_choices(search, certificate.delta)

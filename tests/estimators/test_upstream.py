@@ -17,8 +17,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
-from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import Pipeline, make_pipeline, make_union
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
     FunctionTransformer,
     Normalizer,
@@ -33,7 +32,6 @@ from skhammer import (
     Certificate,
     CertificateDisplay,
     HammerClassifier,
-    HammerSearchCV,
     SelectHammerFdr,
     certificate_table,
     get_certificate,
@@ -272,22 +270,6 @@ def test_a_scaler_gives_a_false_figure_outside_and_a_true_bound_inside():
         assert c.guaranteed
         assert c.bound > 1 - inside.score(*fresh)
     assert sum(false) >= 4
-
-
-@pytest.mark.parametrize(
-    "hammer",
-    [inner(param_grid={"C": [1, 2]}), HammerSearchCV([SVC(), GaussianNB()], [{}], n_splits=2)],
-)
-def test_the_message_holds_the_users_pipeline_the_right_way_round(hammer, data):
-    pipeline = make_pipeline(StandardScaler(), make_pipeline(PCA(2), hammer)).fit(*data)
-    with pytest.warns(UserWarning, match="inside: ") as caught:
-        get_certificate(pipeline)
-    rewritten = eval(
-        str(caught[0].message).split("inside: ")[1], {**globals(), "Pipeline": Pipeline}
-    )
-    assert get_certificate(rewritten.fit(*data)).guaranteed
-    assert [type(step) for step in rewritten.estimator_[:2]] == [StandardScaler, PCA]
-    assert rewritten.certificate_.n_members == hammer.certificate_.n_members
 
 
 @pytest.mark.parametrize("wrap", [FrozenEstimator, lambda fitted: fitted])
