@@ -26,7 +26,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     depth = 1
     while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("skhammer."):
         frame = frame.f_back
-        depth = depth + 1
+        depth += 1
     warnings.warn(message, category, stacklevel=depth)
 
 
@@ -37,13 +37,9 @@ def invalid(name: str, value: object, wanted: str) -> ValueError:
     return ValueError(f"{name} must be {wanted}; got {reprlib.repr(value)}.")
 
 
-class CannotCheck(ValueError):
-    """A part of a stored certificate that only a later release understands."""
-
-
-def cannot_check(what: str) -> CannotCheck:
-    """Build the error for such a part."""
-    return CannotCheck(
+def cannot_check(what: str) -> ValueError:
+    """Build the error for a part of a stored certificate that only a later release understands."""
+    return ValueError(
         f"This skhammer cannot check {what}. If a later release wrote the certificate, upgrade."
     )
 

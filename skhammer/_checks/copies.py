@@ -17,11 +17,11 @@ from sklearn.frozen import FrozenEstimator
 
 from .._certificate.claims import Caveat
 from .._data.subgroups import Subgroups
-from .._data.tables import columns_of, take
+from .._data.tables import Column, columns_of, take
 from .._fitting.wrappers import layers, parts_of, through_steps
 from .._metrics.counts import UNLABELLED, Predictions
 from .._typing import Bools, Codes, Ints, Rows, Subject, Table
-from .hashes import Column, Keys, lasting_keys, row_keys, sample_keys, words_of
+from .hashes import Keys, lasting_keys, row_keys, sample_keys, words_of
 
 UNCOPIED = "uncopied rows"
 

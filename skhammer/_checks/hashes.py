@@ -19,12 +19,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 from sklearn.utils import gen_batches
 
-from .._data.tables import columns_of, count_rows, take
+from .._data.tables import Column, columns_of, count_rows, take
 from .._typing import Table
 from .._validation import is_missing, is_number
 
 Keys: TypeAlias = NDArray[np.uint64]
-Column: TypeAlias = NDArray[Any] | list[object]
 
 _BLOCK_CELLS = 2**16  # Small enough for the temporaries to stay in the cache.
 _ODD = np.uint64(0x9E3779B97F4A7C15)

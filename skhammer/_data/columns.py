@@ -1,28 +1,37 @@
 """The door for labels: check the columns of one call against one another, and code them alike.
 
-Every refusal and warning about how labels are written is in this file. Past it, only codes travel.
+Every rule on how two columns spell their labels is in this file. Past it, only codes travel.
 """
 
 import reprlib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import mannwhitneyu
 from sklearn.frozen import FrozenEstimator
 
 from .. import _validation as validation
 from .._certificate.storage import provenance
 from .._metrics.counts import UNLABELLED, Predictions
-from .._typing import Codes, Label, Labels, Rows, Table
+from .._typing import Bools, Codes, Floats, Label, Labels, Rows, Table
 from .._validation import brief
-from .labels import LabelColumn, read_column, refuse_missing, spelling, with_labels
-from .tables import count_rows, length
+from .labels import (
+    LabelColumn,
+    as_array,
+    is_blank,
+    read_column,
+    refuse_missing,
+    spelling,
+    with_labels,
+)
+from .tables import check_index, check_lengths, count_rows
 
 _MARKERS = {"nan", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "-"}
-_AS_SCORES = "Pass scores as y_score."
+_OWN_LABELS = "Pass y in that model's own labels."
 
 
 @dataclass(frozen=True)
@@ -139,7 +148,7 @@ def read_predictions(
     for name, values in arguments.items():
         if values is None:
             continue
-        columns[name] = read_column(name, values, if_scores=_AS_SCORES)
+        columns[name] = read_column(name, values, if_scores="Pass scores as y_score.")
         if name != "y_true":
             refuse_missing(columns[name])
         elif baseline is None:
@@ -148,7 +157,7 @@ def read_predictions(
     declared = columns.pop("labels", None)
     if declared is not None and declared.labels.size < declared.codes.size:
         raise validation.invalid("labels", labels, "a list with each class once")
-    n_rows = _check_lengths(y_true=y_true, y_pred=y_pred, baseline=baseline, y_score=y_score)
+    n_rows = check_lengths(y_true=y_true, y_pred=y_pred, baseline=baseline, y_score=y_score)
     absent = LabelColumn.unlabelled(n_rows)
     truth = columns.get("y_true", absent)
     return Columns(truth, columns.get("y_pred", absent), columns.get("baseline"), declared)
@@ -160,7 +169,7 @@ def read_batch(y_true: ArrayLike, y_pred: ArrayLike) -> Columns:
     refuse_missing(truth)
     predicted = read_column("y_pred", y_pred)
     refuse_missing(predicted)
-    _check_lengths(y_true=y_true, y_pred=y_pred)
+    check_lengths(y_true=y_true, y_pred=y_pred)
     check_index(y_true=y_true, y_pred=y_pred)
     return Columns(truth, predicted)
 
@@ -175,10 +184,10 @@ def read_truth(X: Table, y: ArrayLike | None, *, may_be_missing: bool) -> LabelC
     truth = read_column("y", y, keeps_blank=True)
     if may_be_missing:
         remedy = "Keep every row, and give None as the label of those that have none."
-        check_one_per_row(n_rows, truth, remedy)
+        check_lengths(remedy, X=X, y=y)
     else:
         refuse_missing(truth)
-        check_one_per_row(n_rows, truth)
+        check_lengths(X=X, y=y)
     return truth
 
 
@@ -197,45 +206,75 @@ def read_output(name: str, predicted: Labels, classes: object = None) -> LabelCo
     return LabelColumn(labels, column.among(labels), f"the {name}")
 
 
-def _check_lengths(**arguments: object) -> int:
-    """Return the number of rows, which every column that was passed must have."""
-    lengths = {name: length(values) for name, values in arguments.items() if values is not None}
-    n_rows, *others = set(lengths.values())
-    if others or n_rows is None:
-        listed = ", ".join(f"{name} has {size}" for name, size in lengths.items())
-        raise ValueError(f"The columns have inconsistent numbers of samples: {listed}.")
-    return n_rows
+# Scores.
 
 
-def check_one_per_row(n_rows: int, y: LabelColumn, remedy: str = "Pass one label per row.") -> None:
-    """Refuse a y that is not as long as X."""
-    if y.codes.size != n_rows:
+def _positive_column(
+    y_score: Any,  # noqa: ANN401
+    classes: Labels,
+    positive: int,
+    declared: LabelColumn | None,
+) -> Labels:
+    """Pick the column by its name, or else by its place among the sorted classes."""
+    table = as_array(y_score)
+    if table.ndim == 1:
+        return table
+    if table.ndim != 2 or table.shape[1] not in (1, 2):
         raise ValueError(
-            f"X and y have inconsistent numbers of samples: {n_rows} and {y.codes.size}. {remedy}"
+            "y_score must hold the score of the positive class for each row, or a column for each "
+            f"of two classes; got shape {table.shape}."
         )
+    if table.shape[1] == 1:
+        return table[:, 0]
+    names = list(map(spelling, getattr(y_score, "columns", ())))
+    if set(names) == set(map(spelling, classes)):
+        return table[:, names.index(spelling(classes[positive]))]
+    if declared is not None and declared.codes[0] != 0:
+        raise ValueError(
+            "y_score has two columns and labels is not sorted, so their order is unclear. "
+            "Pass only the column of pos_label."
+        )
+    return table[:, min(positive, 1)]
 
 
-def check_index(**arguments: object) -> None:
-    """Warn of a pandas object with the first one's index in another order. Position counts."""
-    indexes: list[tuple[str, Any]] = []
-    for name, values in arguments.items():
-        parts: Any = values.values() if isinstance(values, Mapping) else [values]
-        for part in parts:
-            if hasattr(part, "iloc"):
-                indexes.append((name, part.index))
-    if not indexes:
+def read_score_column(
+    y_score: ArrayLike, classes: Labels, positive: int, declared: LabelColumn | None = None
+) -> Floats:
+    """Return the scores of the positive class, from one column or from a column for each class."""
+    column = _positive_column(y_score, classes, positive, declared)
+    if column.dtype.kind not in "biuf":
+        column = column.astype(object)
+        for row, value in enumerate(column):
+            if is_blank(value):
+                column[row] = np.nan
+            elif isinstance(value, str | bytes):
+                raise ValueError(
+                    f"y_score has the text {reprlib.repr(value)}, at row {row}. Convert it to "
+                    "numbers. If the file has decimal commas, read it with decimal=','."
+                )
+    scores = validation.as_floats("y_score", column)
+    if np.isnan(scores).any():
+        raise ValueError(
+            f"y_score has a missing value, at row {np.isnan(scores).argmax()}. Fill it in, or "
+            "remove that row from every column."
+        )
+    return scores
+
+
+def check_direction(scores: Floats, is_positive: Bools, label: object) -> None:
+    """Warn of a column of scores that is clearly that of the other class."""
+    step = max(scores.size // 5000, 1)
+    scores = scores[::step]
+    is_positive = is_positive[::step]
+    if is_positive.all() or not is_positive.any():
         return
-    first, expected = indexes[0]
-    reordered = []
-    for name, index in indexes[1:]:
-        is_alike = len(index) == len(expected) and index.nlevels == expected.nlevels
-        if is_alike and not index.equals(expected) and index.isin(expected).all():
-            reordered.append(name)
-    for name in dict.fromkeys(reordered):
+    test = mannwhitneyu(
+        scores[is_positive], scores[~is_positive], alternative="less", method="asymptotic"
+    )
+    if test.pvalue < 1e-6:
         validation.warn(
-            f"{name} has the index of {first} in another order, but is read by position. To "
-            f"match rows by the index, pass {name}.loc[{first}.index]. If the positions are "
-            f"right, pass {name}.to_numpy()."
+            f"The scores are lower on the positive class, {brief(label)}. If they are "
+            "those of the other one, pass that as pos_label."
         )
 
 
@@ -267,7 +306,7 @@ def check_predictions(columns: Columns) -> None:
             _refuse_other_labels(column, earlier, remedy)
         if earlier.is_complete:
             _refuse_many_labels(column, earlier)
-            _warn_of_other_labels([column], earlier)
+            _warn_of_other_labels(column, earlier)
         earlier = replace(earlier, labels=with_labels(earlier.labels, column.labels))
 
 
@@ -289,7 +328,7 @@ def check_batch(columns: Columns) -> None:
     if truth.codes.size >= 50 and truth.labels.size == predicted.labels.size == 2:
         overlap = max(_share_among(truth, predicted), _share_among(predicted, truth))
         if overlap < 0.75:
-            _warn_of_other_labels([predicted], truth)
+            _warn_of_other_labels(predicted, truth)
 
 
 def check_models(columns: Columns) -> None:
@@ -307,29 +346,20 @@ def check_transfer(columns: Columns) -> None:
     _compare_model(source, columns.truth)
     if set(source.stored).isdisjoint(certified.stored):
         _refuse_other_labels(source, certified, "Spell them alike.")
-    _refuse_other_labels(columns.predicted, source, "Make it predict the source's labels.")
-    _warn_of_other_labels([columns.predicted], source)
+    _compare_model(columns.predicted, source, "Make it predict the source's labels.")
     _refuse_unknown_truth(columns.truth, columns.predicted, source)
 
 
-def find_classes(truth: LabelColumn, frozen: list[FrozenEstimator]) -> Labels:
-    """Check the y of a ``fit``. Return its labels and those that frozen members know, sorted."""
-    classes = truth.labels
-    if classes.size < 2:
-        raise ValueError(f"y holds only one class, {brief(classes)}. Pass rows of at least two.")
+def frozen_classes(model: FrozenEstimator, truth: LabelColumn) -> Labels:
+    """Return the classes of a frozen member, checked against the y of a ``fit``."""
+    name = f"the frozen {type(model.estimator).__name__}"
+    member = LabelColumn.listing(name, np.asarray(model.classes_).tolist())
     remedy = (
-        "Pass y in the model's own labels. The members of an ensemble are coded from 0, so for "
-        "them pass np.searchsorted(ensemble.classes_, y)."
+        f"{_OWN_LABELS} The members of an ensemble are coded from 0, so for them pass "
+        "np.searchsorted(ensemble.classes_, y)."
     )
-    members = []
-    for model in frozen:
-        name = f"the frozen {type(model.estimator).__name__}"
-        member = LabelColumn.listing(name, np.asarray(model.classes_).tolist())
-        _refuse_other_labels(member, truth, remedy)
-        classes = with_labels(classes, member.labels)
-        members.append(member)
-    _warn_of_other_labels(members, truth)
-    return classes
+    _compare_model(member, truth, remedy)
+    return member.labels
 
 
 # The rules.
@@ -358,9 +388,9 @@ def _subject(column: LabelColumn) -> str:
     return column.name.replace("the ", "The ", 1)
 
 
-def _compare_model(model: LabelColumn, truth: LabelColumn) -> None:
-    _refuse_other_labels(model, truth, f"Pass y in {model.name}'s own labels.")
-    _warn_of_other_labels([model], truth)
+def _compare_model(model: LabelColumn, expected: LabelColumn, remedy: str = _OWN_LABELS) -> None:
+    _refuse_other_labels(model, expected, remedy)
+    _warn_of_other_labels(model, expected)
 
 
 def _refuse_undeclared(column: LabelColumn, declared: LabelColumn) -> None:
@@ -425,17 +455,14 @@ def _refuse_many_labels(column: LabelColumn, expected: LabelColumn) -> None:
         )
 
 
-def _warn_of_other_labels(columns: Sequence[LabelColumn], expected: LabelColumn) -> None:
-    """Warn once if a column has labels that are not expected, and lacks some that are."""
-    for column in columns:
-        unexpected = _only_in(column, expected)
-        if unexpected and _only_in(expected, column):
-            validation.warn(
-                f"{_subject(column)} has {reprlib.repr(unexpected)}, which {expected.name} lacks, "
-                f"and not all of {brief(expected.labels)}. Check that the labels are spelt the "
-                "same way."
-            )
-            return
+def _warn_of_other_labels(column: LabelColumn, expected: LabelColumn) -> None:
+    """Warn if a column has labels that are not expected, and lacks some that are."""
+    unexpected = _only_in(column, expected)
+    if unexpected and _only_in(expected, column):
+        validation.warn(
+            f"{_subject(column)} has {reprlib.repr(unexpected)}, which {expected.name} lacks, and "
+            f"not all of {brief(expected.labels)}. Check that the labels are spelt the same way."
+        )
 
 
 def _refuse_unknown_truth(truth: LabelColumn, model: LabelColumn, other: LabelColumn) -> None:

@@ -15,10 +15,11 @@ from .._metrics.base import Metric
 from .._metrics.counts import Predictions
 from .._metrics.measurements import MetricSet, cost_or_error
 from .._typing import Codes, Ints, Labels, Params, Rows, Table
-from .columns import check_one_per_row, find_classes
-from .labels import as_learnable, encode_groups, read_target
+from .._validation import brief
+from .columns import frozen_classes
+from .labels import as_learnable, encode_groups, read_target, with_labels
 from .subgroups import Subgroups
-from .tables import count_rows, length, take
+from .tables import check_lengths, count_rows, length, take
 
 
 def _check_params(params: Params, n_rows: int) -> Params:
@@ -69,8 +70,14 @@ class Dataset:
         """Build one from the user's arguments."""
         n_rows = count_rows(X)
         truth = read_target(y)
-        check_one_per_row(n_rows, truth)
-        classes = find_classes(truth, frozen)
+        check_lengths(X=X, y=truth.codes)
+        classes = truth.labels
+        if classes.size < 2:
+            raise ValueError(
+                f"y holds only one class, {brief(classes)}. Pass rows of at least two."
+            )
+        for model in frozen:
+            classes = with_labels(classes, frozen_classes(model, truth))
         overall = cost_or_error(cost_matrix, classes)
         unit = "row" if groups is None else "group"
         is_plain = type(y) is np.ndarray and y.ndim == 1

@@ -181,12 +181,6 @@ def read_target(y: ArrayLike | None) -> LabelColumn:
     return column
 
 
-def check_labels(y: ArrayLike | None) -> Labels:
-    """Return y as a vector of class labels, with none missing."""
-    column = read_target(y)
-    return column.labels[column.codes]
-
-
 def as_learnable(y: ArrayLike) -> ArrayLike:
     """Return y as it is, but numbers of dtype object, which scikit-learn refuses, as numbers."""
     table: Any = y
@@ -250,16 +244,7 @@ def encode_groups(groups: ArrayLike | None, n_rows: int) -> Codes | None:
     names = as_array(groups)
     if names.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"groups must name one group per row, {n_rows} in all; got {names.shape}.")
-    names = names.ravel()
-    if names.dtype == object:
-        names = _sort_out("groups", names, keeps_blank=True).codes
-        missing = names == UNLABELLED
-    else:
-        missing = names != names
-    if missing.any():
-        raise ValueError(
-            f"groups contains NaN or another missing value, at row {missing.argmax()}. Give every "
-            "row a group, its own if it has none."
-        )
-    _, first_rows, codes = np.unique(names, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first_rows)).astype(np.int32)[codes]
+    column = _sort_out("groups", names.ravel(), keeps_blank=True)
+    refuse_missing(column, "A row with no group may have one of its own.")
+    _, first_rows = np.unique(column.codes, return_index=True)
+    return column.recoded(np.argsort(np.argsort(first_rows)))

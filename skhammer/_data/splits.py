@@ -7,7 +7,7 @@ of a few of them.
 import copy
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from itertools import combinations, islice
@@ -144,14 +144,13 @@ def _refuse_one_group(data: Dataset) -> None:
         raise ValueError(f"Cannot hold out any of 1 group. {NOT_SUBGROUPS}")
 
 
-def _list_pairs(pairs: Iterable[Pair]) -> list[Pair]:
-    """List the user's index pairs, but refuse too many before they fill the memory."""
-    if isinstance(pairs, Sized):
-        validation.check_limit("splits", len(pairs), validation.MAX_MEMBERS, "Use fewer.")
-        return list(pairs)
+def listed_pairs(cv: SplitsLike) -> SplitsLike:
+    """Return a ``cv`` that can be read twice. Refuse too many pairs before they fill the memory."""
+    if hasattr(cv, "split") or isinstance(cv, list | tuple) or not isinstance(cv, Iterable):
+        return cv
     listed = []
     n_positions = 0
-    for pair in islice(pairs, validation.MAX_MEMBERS + 1):
+    for pair in islice(cv, validation.MAX_MEMBERS + 1):
         listed.append(pair)
         if isinstance(pair, tuple | list):
             n_positions += sum(map(length_hint, pair))
@@ -160,13 +159,6 @@ def _list_pairs(pairs: Iterable[Pair]) -> list[Pair]:
             remedy = "Use fewer splits, or pass the splitter itself."
             validation.check_limit(what, n_positions, _MAX_POSITIONS, remedy)
     return listed
-
-
-def listed_pairs(cv: SplitsLike) -> SplitsLike:
-    """Return a ``cv`` that can be read twice."""
-    if isinstance(cv, Iterator) and not hasattr(cv, "split"):
-        return cast(SplitsLike, _list_pairs(cv))
-    return cv
 
 
 def _read_cv(cv: SplitsLike, seed: int) -> Splitter | list[Pair]:
@@ -183,16 +175,14 @@ def _read_cv(cv: SplitsLike, seed: int) -> Splitter | list[Pair]:
     _refuse_stratified(cv, _REMEDY)
     if isinstance(cv, _STORED_PAIRS):
         return list(cv.split())
-    if isinstance(cv, str | type) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
-        raise validation.invalid("cv", cv, "None, an int, a float, a splitter, or index pairs")
-    if not hasattr(cv, "split"):
-        return _list_pairs(cast(Iterable[Pair], cv))
-    if not hasattr(cv, "get_n_splits"):
-        raise validation.invalid("cv", cv, "a splitter with both split and get_n_splits")
-    splitter = cast(Splitter, cv)
-    if is_unseeded_splitter(splitter):
-        return seeded_copy(splitter, seed)
-    return splitter
+    if isinstance(cv, Iterable) and not hasattr(cv, "split"):
+        return list(cast(Iterable[Pair], listed_pairs(cv)))
+    if isinstance(cv, type) or not (hasattr(cv, "split") and hasattr(cv, "get_n_splits")):
+        wanted = "None, an int, a float, index pairs, or a splitter with split and get_n_splits"
+        raise validation.invalid("cv", cv, wanted)
+    if is_unseeded_splitter(cv):
+        cv = seeded_copy(cv, seed)
+    return cast(Splitter, cv)
 
 
 def _as_positions(part: ArrayLike, size: int, unit: str, where: str) -> Rows:
@@ -242,7 +232,6 @@ class Splits:
     def __init__(self, cv: SplitsLike, data: Dataset, seed: int) -> None:
         self._data = data
         self._seed = seed
-        self._n_units = data.n_units
         self._source = _read_cv(cv, seed)
         self._masks: list[NDArray[np.uint8]] = []  # Two bits a row, for each split made so far.
         self._pairs: list[Split] = []
@@ -263,23 +252,19 @@ class Splits:
         train, test = np.unpackbits(self._masks[index], axis=1, count=self._data.n_rows).view(bool)
         return train, test
 
-    def _is_random(self) -> bool:
-        """Tell whether the held-out units are known to be chosen independently of the data."""
-        kind = type(self._source)  # A subclass may split in any way.
-        if kind in _K_FOLDS:  # Groups reach a splitter in a random order.
-            return self._data.groups is not None or bool(vars(self._source)["shuffle"])
-        return kind in _ALWAYS_RANDOM
-
     def caveats(self) -> Iterator[Caveat]:
         """Withhold the guarantee from all but the splitters that are known to be random."""
-        if self._is_random():
+        kind = type(self._source)  # A subclass may split in any way.
+        if kind in _ALWAYS_RANDOM:
             return
-        if isinstance(self._source, list):
-            cause = "Index pairs and predefined splits may follow the labels, groups or time"
-        elif type(self._source) in _K_FOLDS:
+        if kind in _K_FOLDS:  # Groups reach a splitter in a random order.
+            if self._data.groups is not None or vars(self._source)["shuffle"]:
+                return
             cause = "Without shuffle=True, KFold follows the order of the rows"
+        elif kind is list:
+            cause = "Index pairs and predefined splits may follow the labels, groups or time"
         else:
-            cause = f"{type(self._source).__name__} is not known to split at random"
+            cause = f"{kind.__name__} is not known to split at random"
         yield Caveat(
             f"{cause}. The held-out rows may then be no i.i.d. sample, so the bound is not "
             f"guaranteed. {_REMEDY} If rows belong together, pass groups=... to fit."
@@ -303,13 +288,13 @@ class Splits:
         order = None
         if data.groups is not None and not isinstance(splitter, selection.TimeSeriesSplit):
             # Large groups tend to appear first, so no order that the data give is safe to cut.
-            order = generator(self._seed, Stream.GROUPS).permutation(self._n_units)
+            order = generator(self._seed, Stream.GROUPS).permutation(data.n_units)
         pairs = iter(self._ask(splitter.split))
         for index in range(self.count):
             pair: Pair | None = self._call_splitter(next, pairs, None)
             if pair is None:
                 raise self._miscounted()
-            train, test = _check_pair(pair, index, self._n_units, data.unit)
+            train, test = _check_pair(pair, index, data.n_units, data.unit)
             if order is not None:
                 train = order[train]
                 test = order[test]
@@ -325,21 +310,19 @@ class Splits:
 
     def _ask(self, method: Callable[..., Result]) -> Result:
         """Call a method of the splitter on a placeholder with one row per unit."""
-        groups = None if self._data.groups is None else np.arange(self._n_units)
-        return self._call_splitter(method, np.zeros((self._n_units, 1)), None, groups)
+        groups = None if self._data.groups is None else np.arange(self._data.n_units)
+        return self._call_splitter(method, np.zeros((self._data.n_units, 1)), None, groups)
 
     def _call_splitter(self, function: Callable[..., Result], *args: object) -> Result:
         """Call into the splitter, and explain a failure by what it was not shown."""
         try:
-            if self._data.groups is None:
-                return function(*args)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The groups parameter is ignored")
                 return function(*args)
         except Exception as error:
             raise ValueError(
-                f"cv={self._source!r} could not split {self._n_units} {self._data.unit}s: {error} "
-                "A splitter is not shown X or the labels, since using them would void the "
+                f"cv={self._source!r} could not split {self._data.n_units} {self._data.unit}s: "
+                f"{error} A splitter is not shown X or the labels, since using them would void the "
                 f"bound, and it gets groups only from fit(X, y, groups=...). {_REMEDY}"
             ) from error
 

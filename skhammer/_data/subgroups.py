@@ -88,8 +88,10 @@ def _warn_of_spellings(what: str, subjects: list[Subject]) -> None:
 
 
 def _code(what: str, column: Table, n_rows: int, room: int) -> tuple[list[Subject], Codes]:
-    """Return a column's distinct values, sorted, and each row's position among them."""
+    """Return a column's values and categories, sorted, and each row's position among them."""
     numbers: dict[Subject, int] = {}
+    for category in _categories(column):
+        numbers.setdefault(category, len(numbers))
     codes = np.empty(n_rows, dtype=np.int32)
     for batch in gen_batches(n_rows, 2**14):
         rows = np.arange(batch.start, batch.stop)
@@ -102,18 +104,12 @@ def _code(what: str, column: Table, n_rows: int, room: int) -> tuple[list[Subjec
             raise ValueError(
                 f"{what} makes more than the limit of {MAX_SUBGROUPS:,} subgroups, with values "
                 f"such as {reprlib.repr(list(numbers)[:3])}. Is it an ID or a measurement? Bin "
-                "it, or pass groups=... if it names independent units such as patients."
+                "it, or pass groups=... if it names independent units such as patients. Of a "
+                "categorical column, remove the categories that cannot occur."
             )
         codes[batch] = np.take(numbered, positions)
 
-    unused = set(_categories(column)).difference(numbers)
-    if len(numbers) + len(unused) > room:
-        validation.warn(
-            f"{what} has {len(unused):,} categories with no row, too many to claim. "
-            "Remove those that cannot occur."
-        )
-        unused = set()
-    subjects = sorted([*numbers, *unused], key=_in_order)
+    subjects = sorted(numbers, key=_in_order)
     _warn_of_spellings(what, subjects)
     ranks = dict(zip(subjects, range(len(subjects)), strict=True))
     return subjects, np.array([ranks[subject] for subject in numbers], dtype=np.int32)[codes]

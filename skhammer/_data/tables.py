@@ -1,7 +1,7 @@
-"""Measure and cut any container with one entry per row."""
+"""Measure, line up and cut any container with one entry per row."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -38,6 +38,36 @@ def count_rows(X: Table) -> int:
         raise validation.invalid("X", X, "an array, a data frame or a list, with one entry per row")
     validation.check_size(n_rows, 1)
     return n_rows
+
+
+def check_lengths(remedy: str = "Pass one entry per row.", **arguments: object) -> int:
+    """Return the number of rows, which every argument that was passed must have."""
+    lengths = {name: length(values) for name, values in arguments.items() if values is not None}
+    n_rows, *others = set(lengths.values())
+    if others or n_rows is None:
+        listed = ", ".join(f"{name} has {size}" for name, size in lengths.items())
+        raise ValueError(f"Got inconsistent numbers of samples: {listed}. {remedy}")
+    return n_rows
+
+
+def check_index(**arguments: object) -> None:
+    """Warn of a pandas object with the first one's index in another order. Position counts."""
+    first = None
+    expected: Any = None
+    for name, values in arguments.items():
+        parts: Any = values.values() if isinstance(values, Mapping) else [values]
+        for index in [part.index for part in parts if hasattr(part, "iloc")]:
+            if first is None:
+                first = name
+                expected = index
+            is_alike = len(index) == len(expected) and index.nlevels == expected.nlevels
+            if is_alike and not index.equals(expected) and index.isin(expected).all():
+                validation.warn(
+                    f"{name} has the index of {first} in another order, but is read by position. "
+                    f"To match rows by the index, pass {name}.loc[{first}.index]. If the positions "
+                    f"are right, pass {name}.to_numpy()."
+                )
+                break
 
 
 def width(X: Table) -> int | None:

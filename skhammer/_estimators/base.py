@@ -32,11 +32,10 @@ from .._checks.surroundings import (
     cloned_model,
     shared_study,
 )
-from .._data.columns import check_index
 from .._data.dataset import Dataset
 from .._data.labels import as_learnable
 from .._data.subgroups import Subgroups
-from .._data.tables import count_rows, take_columns, width
+from .._data.tables import check_index, take_columns, width
 from .._evaluation.certificate import Certificate, conclude
 from .._fitting.candidates import (
     Candidate,
@@ -303,11 +302,12 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
         scorer = self._routed_scorer(call.estimators)
         params = route(self, call.estimators, call.params, call.groups, scorer)
         frozen = frozen_classifiers(candidates)
-        subgroups = Subgroups.check(call.subgroups, count_rows(call.X))
         costs = getattr(self, "cost_matrix", None)
         data = Dataset.check(call.X, call.y, call.groups, costs, params.fit, frozen)
         data = data.with_score_params(params.score)
-        data = replace(data, subgroups=subgroups, inner_groups=indexable(params.inner_groups)[0])
+        data = replace(data, inner_groups=indexable(params.inner_groups)[0])
+        if call.subgroups is not None:
+            data = replace(data, subgroups=Subgroups.check(call.subgroups, data.n_rows))
         if width(data.X) != data.n_rows and all(map(is_pairwise, call.estimators)):
             raise ValueError(
                 f"A precomputed kernel must be a square matrix, but X has {data.n_rows} rows "

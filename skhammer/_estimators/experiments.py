@@ -17,11 +17,11 @@ from sklearn.pipeline import Pipeline
 from .. import _validation as validation
 from .._certificate.claims import as_label
 from .._certificate.draw import DrawRule
-from .._data.columns import check_index
 from .._data.dataset import Dataset
 from .._data.labels import encode
 from .._data.splits import Splits
 from .._data.subgroups import Subgroups
+from .._data.tables import check_index
 from .._evaluation.nesting import find_hammer, get_certificate
 from .._evaluation.verify_counts import metric_to_count
 from .._fitting.candidates import Candidate, expand

@@ -21,17 +21,18 @@ from .._checks.surroundings import check_group_count
 from .._data.columns import (
     CodedLabels,
     Columns,
-    check_index,
+    check_direction,
     check_models,
     check_predictions,
     read_labels,
     read_output,
     read_predictions,
+    read_score_column,
     read_truth,
 )
 from .._data.labels import LabelColumn, encode_groups
-from .._data.scores import check_direction, read_score_column
 from .._data.subgroups import Subgroups
+from .._data.tables import check_index
 from .._fitting.predictions import RESPONSES, Response, call_in_batches, check_has_scores
 from .._fitting.wrappers import describe, unwrap_frozen
 from .._metrics import ERROR_DIFFERENCE, ROC_AUC

@@ -23,8 +23,9 @@ from .._checks.transfers import (
     check_same_source,
     check_unseen,
 )
-from .._data.columns import check_index, check_transfer, digest_of_columns, read_truth
+from .._data.columns import check_transfer, digest_of_columns, read_truth
 from .._data.labels import LabelColumn
+from .._data.tables import check_index
 from .._fitting.wrappers import Hammer, describe, layers, unwrap_frozen
 from .._typing import Json, Label, Predictor, Rows, Table
 from .certificate import Certificate, conclude

@@ -21,10 +21,10 @@ from .._data.columns import (
     read_labels,
     read_output,
     read_predictions,
+    read_score_column,
     read_truth,
 )
 from .._data.labels import LabelColumn, encode_groups
-from .._data.scores import read_score_column
 from .._data.subgroups import Subgroups
 from .._data.tables import count_rows
 from .._fitting.predictions import RESPONSES, Response, call_in_batches, check_has_scores

@@ -28,7 +28,7 @@ from sklearn.metrics import check_scoring, get_scorer, make_scorer
 
 from .. import _validation as validation
 from .._data.dataset import Dataset, take_params
-from .._data.labels import check_labels, encode
+from .._data.labels import encode, read_target
 from .._metrics.base import Metric
 from .._metrics.counts import Counts
 from .._typing import Classifier, Floats, Labels, Params, Rows, Table
@@ -52,7 +52,7 @@ class CostScorer:
     def __call__(
         self, model: Classifier, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
-        truth = encode(check_labels(y), self.classes)
+        truth = read_target(y).among(self.classes)
         predicted = encode(np.ravel(model.predict(X)), self.classes)
         weights = None if sample_weight is None else np.broadcast_to(sample_weight, truth.shape)
         return -float(np.average(self.costs[truth, predicted], weights=weights))

@@ -126,7 +126,7 @@ def test_label_containers(hammer, y):
         (X[:, 0], "continuous"),
         (np.column_stack([Y, Y]), "1d array"),
         (np.zeros(150), "one class"),
-        (Y[:-1], "150 and 149"),
+        (Y[:-1], "X has 150, y has 149"),
         (None, "requires y"),
     ],
     ids=range(10),

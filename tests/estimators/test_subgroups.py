@@ -128,8 +128,9 @@ def test_small_subgroups_are_shown_as_such():
         (pd.Series([[1]] * 600), "one value per row"),
         (np.zeros((600, 2, 2)), "must have 600 rows"),
         ({"id": range(600), "other": range(600)}, "'other' of subgroups makes more than the limit"),
+        (pd.Categorical(PART, range(1001)), "remove the categories that cannot occur"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_subgroups(subgroups, message):
     with pytest.raises(ValueError, match=message):
