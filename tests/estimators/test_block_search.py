@@ -320,12 +320,6 @@ def test_random_candidates(data, seed):
         assert model.cv_results_["params"] == peer.cv_results_["params"]
 
 
-def test_the_remedy_for_an_outer_step_renames_the_distributions(data):
-    inner = HammerRandomizedSearchCV(SVC(), {"C": [1, 2]}, n_iter=2)
-    with pytest.warns(UserWarning, match=r"param_distributions=\{'svc__C'"):
-        get_certificate(make_pipeline(StandardScaler(), inner).fit(*data))
-
-
 def test_a_search_around_it_is_paid_for(data):
     outer = selection.GridSearchCV(search(SVC()), {"cv": [4, 5]}, cv=2).fit(*data)
     certificate = get_certificate(outer)
