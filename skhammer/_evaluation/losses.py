@@ -1,8 +1,8 @@
 """Certify from losses that the user computed: one member of a pool, a shortlist, or a draw."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,13 +20,11 @@ from .._stats import tails
 from .._stats.gaffke import GAFFKE
 from .._stats.seeds import as_seed
 from .._stats.size_priors import PowerPrior, SizePrior, SizePriorLike, resolve_size_prior
-from .._typing import Floats, Numbers, PosteriorLike, RandomStateLike
+from .._typing import Floats, Ints, Numbers, PosteriorLike, RandomStateLike
 from .certificate import Certificate, conclude
 from .sets import SetCertificate, bound_set, check_members
 
-# The size of the tiles in which a matrix is read.
-_HEIGHT = 512
-_WIDTH = 2048
+_TILE_CELLS = 2**20
 
 
 def _as_matrix(name: str, values: ArrayLike) -> Numbers:
@@ -54,40 +52,56 @@ def _as_matrix(name: str, values: ArrayLike) -> Numbers:
     return numbers
 
 
-def _check_tile(tile: Numbers, row: int, column: int, max_loss: float, method: str) -> None:
-    """Refuse a loss that the method cannot bound. The tile starts at this row and column."""
-    if tails.plain(method) == "binomial":
-        legal = (tile == 0) | (tile == max_loss)
-        rule = f"With method={method!r} it must be 0 or {max_loss}; else pass 'chernoff'."
+def _tiles(matrix: Numbers, max_height: int) -> Iterator[tuple[slice, slice]]:
+    """Cover the matrix with tiles that follow its layout in memory."""
+    n_rows, n_columns = matrix.shape
+    if abs(matrix.strides[0]) < abs(matrix.strides[1]):
+        height = min(n_rows, max_height)
+        width = _TILE_CELLS // height
     else:
-        legal = (tile >= 0) & (tile <= max_loss)
-        rule = (
-            f"Losses must lie between 0 and max_loss={max_loss}. Clip them to a limit fixed "
-            "beforehand, and give that limit to any row where a model failed."
-        )
-    if not legal.all():
-        i, j = np.argwhere(~legal)[0]
-        value = "NaN" if np.isnan(tile[i, j]) else tile[i, j]
-        raise ValueError(f"The loss of member {column + j} on row {row + i} is {value}. {rule}")
+        width = min(n_columns, _TILE_CELLS)
+        height = min(_TILE_CELLS // width, max_height)
+    for row in range(0, n_rows, height):
+        for column in range(0, n_columns, width):
+            yield slice(row, row + height), slice(column, column + width)
+
+
+def _count(flags: Numbers, mask: Numbers | None = None) -> Ints:
+    """Count each column's True entries, within the mask if there is one."""
+    counts = np.zeros(flags.shape[1], dtype=np.int64)
+    for rows, columns in _tiles(flags, 2**16 - 1):
+        tile = flags[rows, columns]
+        if mask is not None:
+            tile = np.logical_and(tile, mask[rows, columns])
+        counts[columns] += tile.sum(axis=0, dtype=np.uint16)
+    return counts
 
 
 def _add(losses: Numbers, mask: Numbers | None, max_loss: float, method: str) -> Floats:
-    """Add each column's losses. Short tiles and Kahan's carry keep rounding below the padding."""
-    n_rows, n_members = losses.shape
-    total = np.zeros(n_members)
-    carry = np.zeros(n_members)
-    for row, column in product(range(0, n_rows, _HEIGHT), range(0, n_members, _WIDTH)):
-        rows = slice(row, row + _HEIGHT)
-        columns = slice(column, column + _WIDTH)
-        tile = losses[rows, columns]
-        held_out = np.ones_like(tile, dtype=bool) if mask is None else mask[rows, columns]
-        if tile.dtype == bool:
-            sums = np.logical_and(tile, held_out).sum(axis=0, dtype=np.uint16)
+    """Check and add real losses. Short tiles and Kahan's carry keep rounding below the padding."""
+    total = np.zeros(losses.shape[1])
+    carry = np.zeros(losses.shape[1])
+    for rows, columns in _tiles(losses, 512):
+        tile = losses[rows, columns].astype(np.float64)
+        if mask is not None:
+            tile[np.logical_not(mask[rows, columns])] = 0
+        if tails.plain(method) == "binomial":
+            legal = (tile == 0) | (tile == max_loss)
+            rule = f"With method={method!r} it must be 0 or {max_loss}; else pass 'chernoff'."
         else:
-            tile = np.where(held_out, tile.astype(np.float64), 0)
-            _check_tile(tile, row, column, max_loss, method)
-            sums = tile.sum(axis=0)
-        part = sums - carry[columns]
+            legal = (tile >= 0) & (tile <= max_loss)
+            rule = (
+                f"Losses must lie between 0 and max_loss={max_loss}. Clip them to a limit fixed "
+                "beforehand, and give that limit to any row where a model failed."
+            )
+        if not legal.all():
+            row, column = np.argwhere(~legal)[0]
+            value = "NaN" if np.isnan(tile[row, column]) else tile[row, column]
+            raise ValueError(
+                f"The loss of member {columns.start + column} on row {rows.start + row} is "
+                f"{value}. {rule}"
+            )
+        part = tile.sum(axis=0) - carry[columns]
         updated = total[columns] + part
         carry[columns] = (updated - total[columns]) - part
         total[columns] = updated
@@ -141,13 +155,14 @@ def _score_matrix(
                 f"held_out must be a boolean array of shape {matrix.shape}, like losses; "
                 f"got {mask.dtype} of shape {mask.shape}."
             )
-        samples = mask.sum(axis=0, dtype=np.int64)
+        samples = _count(mask)
         if not samples.all():
             raise ValueError(
                 f"held_out leaves member {samples.argmin()} no rows. Remove that member, or "
                 "hold out rows for it."
             )
-    counts = Counts(_add(matrix, mask, max_loss, method), samples)
+    totals = _count(matrix, mask) if zero_one else _add(matrix, mask, max_loss, method)
+    counts = Counts(totals.astype(np.float64), samples)
     failed = np.zeros(samples.size, dtype=bool)
     return ScoredPool(metric, method, size_prior, validation.normalize(weights), counts, failed)
 

@@ -185,6 +185,8 @@ def read(state: State) -> Evidence:
         pool = read_pool(state, read_metric(state["loss"], state["max_loss"]))
         counts = pool.counts.take([state["member"]])
         measurements.insert(0, Measurement(pool.metric, (None,), LEAD, pool.method, counts))
+    if any(measurement.method == FRACTIONAL for measurement in measurements[1:]):
+        raise ValueError("The fractional bound holds only for the metric that a draw went by.")
     with files.recomputing():
         selection = _read_selection(state, measurements)
         selection.check()
