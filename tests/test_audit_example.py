@@ -30,5 +30,5 @@ def test_audit_says_what_its_page_says(tmp_path, monkeypatch, capsys):
 def test_the_rows_are_those_of_their_script(tmp_path):
     data = DOCS / "examples/data"
     runpy.run_path(str(shutil.copy(data / "make_loans.py", tmp_path)))
-    made, kept = (pd.read_csv(each / "synthetic_loans.csv") for each in (tmp_path, data))
+    made, kept = (pd.read_csv(folder / "synthetic_loans.csv") for folder in (tmp_path, data))
     pd.testing.assert_frame_equal(made, kept)

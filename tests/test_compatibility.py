@@ -127,9 +127,9 @@ def test_a_pickle_from_a_later_release_is_refused(monkeypatch):
     monkeypatch.setattr("skhammer._certificate.storage.migrations.VERSION", 3)
     stored = list(map(pickle.dumps, objects))
     monkeypatch.undo()
-    for each in stored:
+    for stored_object in stored:
         with pytest.raises(ValueError, match="Upgrade skhammer"):
-            pickle.loads(each)
+            pickle.loads(stored_object)
 
 
 RELEASES = ["21517e8", "e37a5f6", "4cf5bec"]
@@ -148,7 +148,7 @@ def written_by_a_release(request, tmp_path_factory):
     except (OSError, subprocess.CalledProcessError):
         pytest.skip("This needs the project's git history.")
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        for name in (each.name for each in files if each.isfile()):
+        for name in (entry.name for entry in files if entry.isfile()):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(files.extractfile(name).read())
     (folder / "tests").mkdir()  # Its classes are then pickled under the names that they have here.

@@ -144,7 +144,7 @@ def test_a_set(name, method):
     c = certify_set(losses, members, alpha=DELTA, size_prior=size_prior, **options)
     levels = DELTA * factor(np.full(4, 1 / 4), PRIOR[members])
     expected = map(invert, losses.sum(axis=0)[members] / largest, SIZES[members], levels)
-    assert c.bounds == exactly([largest * each for each in expected])
+    assert c.bounds == exactly([largest * share for share in expected])
 
 
 @pytest.mark.parametrize("log_density", [-1, 2.5])
@@ -388,8 +388,13 @@ def test_the_difference_by_groups(b, c):
     rows = np.arange(600)
     p = chernoff(*add_up(rows < b, GROUPS), DELTA / 2)
     q = 1 - chernoff(*add_up((rows < b) | (rows >= b + c), GROUPS), DELTA / 2)
-    own, (other, n) = add_up(rows < b, GROUPS)[0], add_up((b <= rows) & (rows < b + c), GROUPS)
-    assert differences.separate(own, other, n, math.log(DELTA)) == exactly(p - q)  # As stored.
+    first_only, (other, n) = (
+        add_up(rows < b, GROUPS)[0],
+        add_up((b <= rows) & (rows < b + c), GROUPS),
+    )
+    assert differences.separate(first_only, other, n, math.log(DELTA)) == exactly(
+        p - q
+    )  # As stored.
     losses = by_unit(np.repeat([1, 0, 0.5], [b, c, 600 - b - c]), GROUPS)
     assert difference(b, c, 600, DELTA, GROUPS) == exactly(2 * gaffke(losses, DELTA) - 1, rel=1e-8)
 
@@ -541,7 +546,7 @@ def test_the_claims_of_an_order_statistic(keyword, label, n_choices, frozen):
     upper[label] = max(upper[label], 0.2)
     assert (upper[label] > 0.2) == (n_choices > 1)
     alarms, misses, negatives = (
-        binomial(*each, level / 3) for each in (counts[0], counts[1], add_up(y == 0))
+        binomial(*pair, level / 3) for pair in (counts[0], counts[1], add_up(y == 0))
     )
     hits = (1 - negatives) * (1 - misses)
     expected = {

@@ -42,7 +42,7 @@ def test_an_estimator_claims_its_error_and_each_class():
         ("precision", 1, "lower", 6 / 9, 1 - alarms[1], 9, "precisions"),
     ]
     c = certified()
-    expected = [pytest.approx((*each, None)) for each in expected]  # None is in a subgroup.
+    expected = [pytest.approx((*row, None)) for row in expected]  # None is in a subgroup.
     assert [dataclasses.astuple(claim) for claim in c.claims] == expected
     assert c.claim("recall", on=np.int64(1)).observed == 0.3
     assert c.claim("error") is c.claims[0]

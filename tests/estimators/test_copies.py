@@ -262,7 +262,7 @@ def test_equal_rows_with_different_labels_are_no_copies(columns):
 @pytest.mark.slow
 def test_the_bound_on_uncopied_rows_holds_for_independent_rows():
     """Of 400 equally likely values, half have been seen. The others are a coin flip."""
-    own, headline = [], []
+    uncopied, headline = [], []
     for seed in range(100):
         rng = np.random.default_rng(seed)
         X, labels = coin_flips(rng, 400)
@@ -272,7 +272,7 @@ def test_the_bound_on_uncopied_rows_holds_for_independent_rows():
             model.fit(X[rows], labels[rows])
         unseen = np.setdiff1d(np.arange(400), np.delete(rows, model.held_out_))
         true = np.mean(model.predict(X[unseen]) != labels[unseen])
-        own.append(model.certificate_.claim("error", subgroup="uncopied rows").bound < true)
+        uncopied.append(model.certificate_.claim("error", subgroup="uncopied rows").bound < true)
         headline.append(model.certificate_.bound < true)
-    assert_holds(own, 0.05)
+    assert_holds(uncopied, 0.05)
     assert_fails(headline, 0.05)

@@ -30,8 +30,8 @@ def test_every_figure_is_the_exact_binomial_one():
     for risk, counts in ("recall", table.sum(axis=1)), ("precision", table.sum(axis=0)):
         lower = 1 - clopper_pearson(counts - table.diagonal(), counts, 0.01 / 3)
         claims = [c.claim(risk, on) for on in range(3)]
-        assert [each.bound for each in claims] == pytest.approx(lower)
-        assert [each.n_samples for each in claims] == counts.tolist()
+        assert [claim.bound for claim in claims] == pytest.approx(lower)
+        assert [claim.n_samples for claim in claims] == counts.tolist()
     for again in Certificate.from_json(c.to_json()), pickle.loads(pickle.dumps(c)):
         assert again == c
         again.verify(MODEL, X, Y)
@@ -40,7 +40,9 @@ def test_every_figure_is_the_exact_binomial_one():
 def test_it_prints_like_a_classification_report():
     c = certify_model(MODEL, X, Y, baseline=BASELINE)
     precision, recall = c.claim("precision", 2), c.claim("recall", 2)
-    figures = [(each.observed, math.floor(each.bound * 1e4) / 1e4) for each in (precision, recall)]
+    figures = [
+        (claim.observed, math.floor(claim.bound * 1e4) / 1e4) for claim in (precision, recall)
+    ]
     line = f"2 {' '.join(f'{x:.2%}' for pair in figures for x in pair)} {recall.n_samples}"
     text = " ".join(str(c).split())
     for part in line, "must not have seen", "Buehler", "The baseline is Reads(1)":

@@ -96,7 +96,7 @@ def as_images(rows):
 
 
 def pixels_of(images):
-    return np.array([each.pixels for each in images])
+    return np.array([image.pixels for image in images])
 
 
 def test_objects_are_known_by_their_state_and_not_their_address():

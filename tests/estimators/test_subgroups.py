@@ -28,7 +28,7 @@ def claims(subgroups, **options):
         certify_model(Reads(0), X, Y, subgroups=subgroups, **options).to_json()
     )
     c.verify(Reads(0), X, Y, subgroups=subgroups)
-    return c, [each for each in c.claims if each.family == "subgroups"]
+    return c, [claim for claim in c.claims if claim.family == "subgroups"]
 
 
 def exact(rows, level):
@@ -59,7 +59,7 @@ def test_each_value_is_a_subgroup_and_so_is_a_missing_one(values, dtype):
     for other in series.tolist(), series.to_frame():
         again = certify_model(Reads(0), X, Y, subgroups=other)
         assert [claim.bound for claim in again.claims] == [claim.bound for claim in c.claims]
-    assert [each.bound for each in found] == [exact(i == PART, 0.05 / 3) for i in range(3)]
+    assert [claim.bound for claim in found] == [exact(i == PART, 0.05 / 3) for i in range(3)]
     assert [c.claim("error", subgroup=value) for value in (*values[:2], math.nan)] == found
     assert c.claim("error").n_samples == 600
 
@@ -68,7 +68,7 @@ def test_a_frame_shares_the_level_among_all_its_subgroups():
     frame = pd.DataFrame({"sex": column(["F", "M", None]).array, "old": np.arange(600) < 100})
     c, found = claims(frame)
     names = [("sex", "F"), ("sex", "M"), ("sex", None), ("old", False), ("old", True)]
-    assert [each.subgroup for each in found] == names
+    assert [claim.subgroup for claim in found] == names
     assert c.claim("error", subgroup=("old", np.True_)).bound == exact(slice(100), 0.01)
     assert claims(dict(frame.items()))[1] == found
     assert (

@@ -124,7 +124,7 @@ def test_so_do_scikit_learns_own_and_a_plain_function():
         *VotingClassifier([("only", inner())]).fit(X, Y).estimators_,
         *cross_validate(inner(), X, Y, cv=2, return_estimator=True)["estimator"],
     ]
-    assert [each.certificate_.caveats for each in found] == [()] * 5
+    assert [hammer.certificate_.caveats for hammer in found] == [()] * 5
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_one_that_hands_over_other_rows_or_columns_is_named(wrapper):
         wrapper.fit(X, Y)
     c = getattr(wrapper, "estimators_", [wrapper.estimator_])[0].certificate_
     assert not c.guaranteed
-    assert any(name in each for each in c.caveats)
+    assert any(name in caveat for caveat in c.caveats)
 
 
 @pytest.mark.parametrize("method", ["fit", "fit_transform"])

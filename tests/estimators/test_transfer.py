@@ -39,8 +39,8 @@ ALL, LABELS = make_classification(
 )
 X, Y, U, TRUTH = ALL[:1000], LABELS[:1000], ALL[1000:1400], LABELS[1000:1400]
 OLD, NEW, NEXT = (
-    each.fit(ALL[-300:], LABELS[-300:])
-    for each in (GaussianNB(), LogisticRegression(), LogisticRegression(class_weight={0: 2}))
+    model.fit(ALL[-300:], LABELS[-300:])
+    for model in (GaussianNB(), LogisticRegression(), LogisticRegression(class_weight={0: 2}))
 )
 FINISHED = certify_model(OLD, X, Y, delta=DELTA)
 
@@ -67,8 +67,8 @@ def change(old, new, y, level, on=None):
 def test_exact_bounds(swap, labelled):
     first, second = (NEW, OLD) if swap else (OLD, NEW)
     y = np.where(np.arange(400) < 400 * labelled, TRUTH, np.nan)
-    own = certify_model(first, X, Y, delta=DELTA)
-    c = transfer_certificate(first, second, U, y if labelled else None, certificate=own)
+    direct = certify_model(first, X, Y, delta=DELTA)
+    c = transfer_certificate(first, second, U, y if labelled else None, certificate=direct)
     old, new, wrong = first.predict(U), second.predict(U), first.predict(X) != Y
     exact = clopper_pearson(wrong.sum(), 1000, 0.9 * DELTA) + change(old, new, y, 0.1 * DELTA)
     assert (c.bound, c.delta) == (pytest.approx(exact, rel=1e-8), DELTA)
@@ -89,13 +89,13 @@ def test_labels_matter_only_where_the_models_differ():
     differ = OLD.predict(U) != NEW.predict(U)
     ways = TRUTH, np.where(differ, TRUTH, np.nan), np.where(differ, TRUTH, None).tolist(), None
     full, *some, none = (transfer_certificate(OLD, NEW, U, y, certificate=FINISHED) for y in ways)
-    assert all(each.claims == full.claims for each in some)
+    assert all(partial_transfer.claims == full.claims for partial_transfer in some)
     assert full.bound < none.bound
 
 
 @pytest.mark.parametrize("placeholder", [-999, 2])
 def test_a_label_that_neither_model_has_counts_as_missing(placeholder):
-    ways = (np.where(np.arange(400) < 50, TRUTH, each) for each in (placeholder, np.nan))
+    ways = (np.where(np.arange(400) < 50, TRUTH, marker) for marker in (placeholder, np.nan))
     one, other = (transfer_certificate(OLD, NEW, U, y, certificate=FINISHED) for y in ways)
     assert one.claims == other.claims
 
@@ -122,7 +122,7 @@ def test_a_chain():
     twice = transfer_certificate(
         NEW, NEXT, U, TRUTH, certificate=Certificate.from_json(once.to_json())
     )
-    old, new, last = (each.predict(U) for each in (OLD, NEW, NEXT))
+    old, new, last = (model.predict(U) for model in (OLD, NEW, NEXT))
     exact = (
         clopper_pearson(np.sum(OLD.predict(X) != Y), 1000, 0.81 * DELTA)
         + clopper_pearson(np.sum(old != new), 400, 0.09 * DELTA)
@@ -160,15 +160,15 @@ def fitted(name):
 @pytest.mark.parametrize("name", SOURCES)
 def test_an_exact_copy_costs_little(name):
     source = fitted(name)
-    own, rows = source.certificate_, ALL[1000:11_000]
+    certified, rows = source.certificate_, ALL[1000:11_000]
     c = Certificate.from_json(transfer_certificate(source, Copy(source), rows).to_json())
     if name in ("grid", "refit", "recall"):
         c.verify(Copy(source), rows, baseline=source)
     assert c.guaranteed
     assert np.mean(source.predict(ALL) != LABELS) < c.claim("error").bound < 0.5
-    carried = [x for x in own.claims if x.risk in ("error", "recall")]
+    carried = [x for x in certified.claims if x.risk in ("error", "recall")]
     assert len(c.claims) == len(carried) + ("error" not in {x.risk for x in carried})
-    for before in (own.claim(x.risk, x.on) for x in carried):
+    for before in (certified.claim(x.risk, x.on) for x in carried):
         after = c.claim(before.risk, before.on)
         assert 0 < abs(after.bound - before.bound) < (0.005 if before.risk == "error" else 0.007)
         assert (after.bound > before.bound, after.observed) == (
@@ -269,10 +269,10 @@ def test_a_successor_that_refits_a_step_of_the_source():
 @pytest.mark.parametrize("name", ["grid", "refit"])
 def test_a_hammers_certificate_needs_its_own_model(name):
     hammer = fitted(name)
-    own = {"certificate": hammer.certificate_}
-    assert transfer_certificate(hammer, NEW, U, **own).guaranteed
-    assert transfer_certificate(hammer.best_estimator_, NEW, U, **own).guaranteed
-    caveat_of("Pass the certified model first", NEW, hammer, U, TRUTH, **own)
+    options = {"certificate": hammer.certificate_}
+    assert transfer_certificate(hammer, NEW, U, **options).guaranteed
+    assert transfer_certificate(hammer.best_estimator_, NEW, U, **options).guaranteed
+    caveat_of("Pass the certified model first", NEW, hammer, U, TRUTH, **options)
 
 
 @pytest.mark.parametrize("name", SOURCES)

@@ -13,7 +13,9 @@ from skhammer._fitting.candidates import expand
 from tests.helpers import Spy
 
 
-@pytest.mark.parametrize("container", [iter, np.array, lambda each: dict(enumerate(each)).values()])
+@pytest.mark.parametrize(
+    "container", [iter, np.array, lambda models: dict(enumerate(models)).values()]
+)
 def test_estimators_from_any_iterable(hammer, data, container):
     models = [SVC(), GaussianNB()]
     model = hammer(container(models))

@@ -128,7 +128,7 @@ def test_the_check_catches_a_member_that_hears_of_other_rankings(monkeypatch):
 def test_the_check_catches_a_failure_that_spreads_between_blocks(monkeypatch):
     def spread(job, data):
         outcomes = jobs.run_job(job, data)
-        failures = [each for each in outcomes if isinstance(each, jobs.Failure)]
+        failures = [outcome for outcome in outcomes if isinstance(outcome, jobs.Failure)]
         return failures[:1] * len(outcomes) or outcomes
 
     monkeypatch.setattr(pool, "run_job", spread)

@@ -136,15 +136,15 @@ def test_held_out_rows_play_no_part_in_the_tuning(grouped):
 @pytest.mark.filterwarnings("ignore:.*exact cop")  # Twelve bits repeat by chance.
 def test_the_member_that_predicts_is_the_one_that_was_measured(build):
     """The members' risks lie far apart, so one's bound is false for most of the others."""
-    own, another = [], []
+    ours, another = [], []
     for seed in range(100):
         rng = np.random.default_rng(seed)
         risks = rng.permutation(np.linspace(0.02, 0.9, 12))
         X, y = noisy_copies(rng, 3000, risks)
         model = build(Column(among=1)).set_params(delta=DELTA, random_state=seed).fit(X, y)
-        own.append(model.certificate_.bound < true_risk(model, risks))
+        ours.append(model.certificate_.bound < true_risk(model, risks))
         another.append(model.certificate_.bound < rng.choice(risks))
-    assert_holds(own, DELTA)
+    assert_holds(ours, DELTA)
     assert_fails(another, DELTA)
 
 

@@ -23,7 +23,9 @@ def test_f1_on_every_sample_of_twelve_rows():
     outcomes = np.array([(a, b, n - a - b) for a in range(n + 1) for b in range(n + 1 - a)])
     bounds, normal = [], []
     for hits, mistakes, rest in outcomes:
-        y, predicted = (np.repeat(each, (hits, mistakes, rest)) for each in ([1, 1, 0], [1, 0, 0]))
+        y, predicted = (
+            np.repeat(values, (hits, mistakes, rest)) for values in ([1, 1, 0], [1, 0, 0])
+        )
         model, table = Column(0).fit(None, [0, 1]), np.column_stack([predicted, np.arange(n)])
         bounds.append(certify_model(model, table, y, metrics="f1", delta=DELTA).claims[0].bound)
         index = hits / max(hits + mistakes, 1)

@@ -38,12 +38,12 @@ def certified(kind, X, y, n_classes=2, **options):
 
 def margins(c, family):
     """Return a family's bounds on its losses, and what they would be if it shared no level."""
-    claims = [each for each in c.claims if each.family == family]
+    claims = [claim for claim in c.claims if claim.family == family]
     flip = (lambda x: 1 - x) if claims[0].side == "lower" else (lambda x: x)
     bounds, rates = (
         np.array([flip(getattr(e, name)) for e in claims]) for name in ("bound", "observed")
     )
-    n = np.array([each.n_samples for each in claims])
+    n = np.array([claim.n_samples for claim in claims])
     return bounds, clopper_pearson(np.rint(rates * n), n, math.exp(c.log_level))
 
 

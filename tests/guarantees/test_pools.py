@@ -32,13 +32,13 @@ def judge(runs):
     """Check (certificate, each member's true risk) pairs, and the unpaid controls."""
     rows = []
     for c, true in runs:
-        errors, own, mean = c.member_losses[c.member], true[c.member], c.posterior @ true
+        errors, drawn_risk, mean = c.member_losses[c.member], true[c.member], c.posterior @ true
         rows.append(
             [
-                c.bound < own,
+                c.bound < drawn_risk,
                 c.average_bound < mean,
                 c.sharp_average_bound < mean,
-                bounds.pointwise_bound(errors, c.n_samples, 0, delta=DELTA) < own,
+                bounds.pointwise_bound(errors, c.n_samples, 0, delta=DELTA) < drawn_risk,
                 bounds.chernoff_upper(c.average_empirical_risk, c.n_samples, math.log(DELTA))
                 < mean,
             ]

@@ -68,12 +68,12 @@ def test_many_classes_of_which_the_rarest_are_missed(name):
     true = np.mean(1 - misses)
     if name == "f1_macro":
         true = np.mean(2 * table.diagonal() / (table.sum(axis=0) + table.sum(axis=1)))
-    own, control = [], []
+    ours, control = [], []
     for seed in range(300):
         y, pred = np.divmod(np.random.default_rng(seed).choice(36, 600, p=table.ravel()), 6)
-        own.append(bound(name, y, pred, delta=0.4).bound > true)
+        ours.append(bound(name, y, pred, delta=0.4).bound > true)
         control.append(bound("accuracy", y, pred, delta=0.4).bound > true)
-    assert_holds(own, 0.4)
+    assert_holds(ours, 0.4)
     assert_fails(control, 0.4)
 
 
@@ -83,13 +83,13 @@ def test_the_auc_where_a_rare_share_is_at_the_wrong_end(sizes):
     """That share of 8 rows is the loss. The control takes all pairs as independent."""
     y, found = np.repeat([1, 0], sizes), []
     for count in range(9):
-        score, own = 1.0 * y, np.flatnonzero(y == (sizes[0] == 8))[:count]
-        score[own] = 3 - 5 * y[own]
+        score, smaller = 1.0 * y, np.flatnonzero(y == (sizes[0] == 8))[:count]
+        score[smaller] = 3 - 5 * y[smaller]
         claim = bound("roc_auc", y, y_score=score)
         found.append([1 - claim.bound, gaffke([1] * count * 8 + [0] * (8 - count) * 8, DELTA)])
     losses = np.linspace(0.01, 0.99, 400)[:, None]
     chances = binom.pmf(np.arange(9), 8, losses)
-    worst = [np.sum(chances * (each < losses), axis=1).max() for each in np.transpose(found)]
+    worst = [np.sum(chances * (bounds < losses), axis=1).max() for bounds in np.transpose(found)]
     assert DELTA / 4 < worst[0] <= DELTA < worst[1] / 2
 
 
@@ -99,26 +99,26 @@ def test_the_auc_of_normal_scores(m, n, step):
     """The control is the observed figure. A large step makes most scores tie."""
     edges = np.arange(-8, 10, max(step, 1e-3)) if step < 1 else step * np.arange(-6, 8)
     positives, negatives = (np.diff(norm.cdf(edges, mean)) for mean in (1, 0))
-    loss, own, control = 1 - positives @ (np.cumsum(negatives) - negatives / 2), [], []
+    loss, ours, control = 1 - positives @ (np.cumsum(negatives) - negatives / 2), [], []
     for seed in range(300):
         rng = np.random.default_rng(seed)
         cells = auc.count_cells(rng.normal(1, 1, m) // step, rng.normal(0, 1, n) // step)
-        own.append(auc.upper(cells, math.log(0.25)) < loss)
+        ours.append(auc.upper(cells, math.log(0.25)) < loss)
         control.append(auc.observed_loss(cells) < loss)
-    assert_holds(own, 0.25)
-    assert np.mean(own) > 0.05
+    assert_holds(ours, 0.25)
+    assert np.mean(ours) > 0.05
     assert_fails(control, 0.25)
 
 
 def test_labels_that_are_hidden_to_flatter_the_model():
     """The labeller hides the rows that the model gets wrong. The control drops them."""
-    y, own, control = np.arange(60) % 2, [], []
+    y, ours, control = np.arange(60) % 2, [], []
     for seed in range(40):
         kind = np.random.default_rng(seed).choice(3, 60, p=[0.2, 0.1, 0.7])
         pred, old, kept = y ^ (kind == 0), y ^ (kind == 1), kind > 0
-        own.append(bound("error_difference", np.where(kept, y, np.nan), pred, baseline=old).bound)
+        ours.append(bound("error_difference", np.where(kept, y, np.nan), pred, baseline=old).bound)
         control.append(bound("error_difference", y[kept], pred[kept], baseline=old[kept]).bound)
-    assert_holds(np.less(own, 0.1), DELTA)
+    assert_holds(np.less(ours, 0.1), DELTA)
     assert_fails(np.less(control, 0.1), DELTA)
 
 
@@ -126,9 +126,9 @@ def test_labels_that_are_hidden_to_flatter_the_model():
 def test_hiding_a_label_never_lowers_the_bound(b, c):
     """The cells of the interval move with it, which may gain a little."""
     full = differences.buehler(b, c, 30, math.log(DELTA))
-    for own, other in product({0, b}, {0, 1, c}):
+    for first_only, other in product({0, b}, {0, 1, c}):
         assert (
-            differences.buehler(b + other, c - other, 30, math.log(DELTA), own + other)
+            differences.buehler(b + other, c - other, 30, math.log(DELTA), first_only + other)
             >= full - 1e-3
         )
 
@@ -178,7 +178,7 @@ def test_a_search_pays_for_its_draw(name, true):
 @pytest.mark.slow
 def test_metrics_under_a_threshold():
     """Scores are noise. The control takes the plain bound at the luckiest threshold."""
-    names, own, control = (
+    names, ours, control = (
         ["f1", "accuracy", "balanced_accuracy", "f1_macro", "selection_rate"],
         [],
         [],
@@ -192,9 +192,9 @@ def test_metrics_under_a_threshold():
         f1, other = share / (share + 0.5), (1 - share) / (1.5 - share)
         truth = dict(zip(names, [f1, 0.5, 0.5, (f1 + other) / 2, share], strict=True))
         claims = (x for x in c.claims if x.risk in truth and x.side == "lower")
-        own.append(any(x.bound > truth[x.risk] for x in claims))
+        ours.append(any(x.bound > truth[x.risk] for x in claims))
         cuts = np.sort(X[:, 0])[20:-20:20]
         luckiest = max(cuts, key=lambda cut, X=X, y=y: np.mean((X[:, 0] >= cut) == y))
         control.append(bound("accuracy", y, X[:, 0] >= luckiest).bound > 0.5)
-    assert_holds(own, DELTA)
+    assert_holds(ours, DELTA)
     assert_fails(control, DELTA)

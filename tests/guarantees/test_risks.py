@@ -44,8 +44,8 @@ def test_class_bounds_hold_together():
                 clopper_pearson(balanced * 1000, 1000, DELTA) < rates.mean(),
             ]
         )
-    each, balanced, unshared, pooled = np.transpose(rows)
-    assert_holds(each, DELTA)
+    by_class, balanced, unshared, pooled = np.transpose(rows)
+    assert_holds(by_class, DELTA)
     assert_holds(balanced, DELTA)
     assert_fails(unshared, DELTA)
     assert_fails(pooled, DELTA)

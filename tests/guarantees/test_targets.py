@@ -44,11 +44,11 @@ def falls_short(claim, truth, figure="bound"):
 def false_claims(model, world, figure="bound"):
     truth = world.truth(model)
     claims = (
-        each
-        for each in get_certificate(model).claims
-        if each.family not in ("classes", "precisions")
+        claim
+        for claim in get_certificate(model).claims
+        if claim.family not in ("classes", "precisions")
     )
-    return [falls_short(each, truth, figure) for each in claims]
+    return [falls_short(claim, truth, figure) for claim in claims]
 
 
 @pytest.mark.slow

@@ -31,18 +31,18 @@ def rows(rng, n, more=0.15):
 @pytest.mark.slow
 def test_a_refit_that_is_worse_than_its_members():
     """One control counts the disagreement on the training rows, and one pays for no draw."""
-    own, on_training_rows, unpaid = [], [], []
+    ours, on_training_rows, unpaid = [], [], []
     for seed in range(150):
         (X, y), (unlabelled, _) = (rows(np.random.default_rng([seed, n]), n) for n in (300, 1000))
         search = HammerGridSearchCV(Overconfident(), {}, refit=True, delta=0.3, random_state=0)
         c = search.fit(X, y, X_unlabeled=unlabelled).certificate_
-        own.append(c.bound < 0.25)
+        ours.append(c.bound < 0.25)
         errors = np.sum(X[search.held_out_, 0] != y[search.held_out_])  # Of the drawn member.
         change = c.empirical_risk - errors / c.n_samples
         unpaid.append(clopper_pearson(errors, c.n_samples, 0.3) + change < 0.25)
         with pytest.warns(UserWarning, match="fitted on"):
             on_training_rows.append(search.fit(X, y, X_unlabeled=X).certificate_.bound < 0.25)
-    assert_holds(own, 0.3)
+    assert_holds(ours, 0.3)
     assert_fails(on_training_rows, 0.3)
     assert_fails(unpaid, 0.3)
 
@@ -51,15 +51,15 @@ def test_a_refit_that_is_worse_than_its_members():
 @pytest.mark.parametrize("labels", ["none", "all", "flattering"])
 def test_a_transfer_to_a_model_that_only_adds_errors(labels):
     """The last labeller hides the new model's errors. The control gives the change no margin."""
-    own, control = [], []
+    ours, control = [], []
     for seed in range(200):
         (X, y), (fresh, truth) = (rows(np.random.default_rng([seed, n]), n) for n in (3000, 150))
         hidden = {"none": True, "all": False, "flattering": fresh[:, 1] != truth}[labels]
         first = certify_model(Reads(0), X, y, delta=DELTA)
         given = np.where(hidden, np.nan, truth)
         c = transfer_certificate(Reads(0), Reads(1), fresh, given, certificate=first)
-        own.append([c.bound < 0.25, max(c.claim("recall", k).bound for k in (0, 1)) > 0.75])
+        ours.append([c.bound < 0.25, max(c.claim("recall", k).bound for k in (0, 1)) > 0.75])
         control.append(first.bound + np.mean(fresh[:, 0] != fresh[:, 1]) < 0.25)
-    for each in np.transpose(own):
-        assert_holds(each, DELTA)
+    for failures in np.transpose(ours):
+        assert_holds(failures, DELTA)
     assert_fails(control, DELTA)

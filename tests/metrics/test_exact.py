@@ -90,12 +90,12 @@ def test_observed_gaps_are_fairlearns(name):
 def test_rates(groups):
     names = ["accuracy", "false_positive_rate", "selection_rate", "brier"]
     c = certificate(names, y_score=SCORE, groups=groups, subgroups=PART)
-    for subgroup, own, level in (None, Y >= 0, DELTA), ("b", PART == "b", DELTA / 3):
+    for subgroup, inside, level in (None, Y >= 0, DELTA), ("b", PART == "b", DELTA / 3):
 
-        def upper(rows, losses, own=own, level=level):
+        def upper(rows, losses, inside=inside, level=level):
             if groups is None:
-                return gaffke(losses[rows & own], level)
-            return by_groups(rows & own, losses, level)
+                return gaffke(losses[rows & inside], level)
+            return by_groups(rows & inside, losses, level)
 
         expected = {
             ("accuracy", "lower"): 1 - upper(*RATES["error"]),
@@ -178,13 +178,13 @@ def test_gaps(name, kind):
             return oracles.two_counts(count(first[1], losses), count(second[1], ~losses), level) - 1
         both = (first[1], losses), (second[1], ~losses)
         if kind == "groups":
-            return sum(by_groups(*each, level / 2) for each in both) - 1
-        return sum(clopper_pearson(*count(*each), level / 2) for each in both) - 1
+            return sum(by_groups(*side, level / 2) for side in both) - 1
+        return sum(clopper_pearson(*count(*side), level / 2) for side in both) - 1
 
     groups, pairs = GROUPS if kind == "groups" else None, list(permutations(parts, 2))
     c = certificate(f"{name}_gap", pred=pred, subgroups=columns, groups=groups)
-    assert just_above(c.bound, min(max(pair(*each, DELTA) for each in pairs), 1))
-    lower = -min(pair(*each, DELTA / len(pairs)) for each in pairs)
+    assert just_above(c.bound, min(max(pair(*pair_of, DELTA) for pair_of in pairs), 1))
+    lower = -min(pair(*pair_of, DELTA / len(pairs)) for pair_of in pairs)
     assert lower > 0
     assert just_above(lower, c.claim(f"{name}_gap", side="lower").bound)
 

@@ -107,7 +107,7 @@ def test_every_display_names_it_and_keeps_its_label_as_text():
         assert shown in text
         assert "<b>" not in text
     plt = pytest.importorskip("matplotlib.pyplot")
-    labels = [each.get_text() for each in CertificateDisplay(c).plot().ax_.get_yticklabels()]
+    labels = [tick.get_text() for tick in CertificateDisplay(c).plot().ax_.get_yticklabels()]
     plt.close("all")
     assert labels[0] == rf"F1 on 'x<b>\$1\$|' ≥ {shown}"
     assert "in the subgroup M" in labels[-1]

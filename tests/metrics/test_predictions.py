@@ -95,10 +95,10 @@ def test_the_plot_has_every_claim():
     plt = pytest.importorskip("matplotlib.pyplot")
     few = {"y_score": SCORE[:100], "subgroups": SEX[:100], "baseline": OLD[:100]}
     c = certify_predictions(Y[:100], PRED[:100], metrics=NAMES, **few)
-    labels = [each.get_text() for each in CertificateDisplay(c).plot().ax_.get_yticklabels()]
+    labels = [tick.get_text() for tick in CertificateDisplay(c).plot().ax_.get_yticklabels()]
     plt.close("all")
     assert len(labels) == len(c.claims) - 2  # A recall and a precision are claimed twice.
-    assert sum(each.startswith("Recall gap on 1") for each in labels) == 2
+    assert sum(label.startswith("Recall gap on 1") for label in labels) == 2
 
 
 def as_polars(values):
@@ -139,8 +139,8 @@ def test_any_container_and_any_labels(container, labels):
 def test_the_order_of_the_rows_is_of_no_account(digits):
     frame = pd.DataFrame({"y_true": Y, "y_pred": PRED, "y_score": SCORE.round(digits)})
     frames = frame, frame.sort_values("y_score"), frame.sort_values(["y_true", "y_score"])[::-1]
-    first, *others = (figures(certify_predictions(**each, metrics=SOME)) for each in frames)
-    assert all(np.allclose(first, each, rtol=1e-12, atol=0) for each in others)
+    first, *others = (figures(certify_predictions(**frame, metrics=SOME)) for frame in frames)
+    assert all(np.allclose(first, other, rtol=1e-12, atol=0) for other in others)
 
 
 def test_scores_alone_or_for_each_class():
@@ -212,7 +212,7 @@ BAD = [
 ]
 
 
-@pytest.mark.parametrize(("options", "message"), BAD, ids=[each[1][:40] for each in BAD])
+@pytest.mark.parametrize(("options", "message"), BAD, ids=[case[1][:40] for case in BAD])
 def test_bad_columns(options, message):
     with pytest.raises(ValueError, match=message):
         certify_predictions(**{"y_true": Y, "y_pred": PRED} | options)
@@ -226,7 +226,7 @@ def test_labels_that_differ_in_case_can_be_declared():
 
 @pytest.mark.parametrize("spell", [np.char.title, lambda y: np.where(Y, y, "?")])
 def test_a_label_that_neither_model_has_cannot_hide_their_difference(spell):
-    new, old = (clone(each).fit(X, WORDS[Y]) for each in (MODEL, BASELINE))
+    new, old = (clone(model).fit(X, WORDS[Y]) for model in (MODEL, BASELINE))
     with (
         warnings.catch_warnings(action="ignore"),
         pytest.raises(ValueError, match="has the label"),
@@ -405,10 +405,10 @@ def test_the_index_is_compared_with_that_of_the_first_series(y_true):
 
 @pytest.mark.parametrize("names", [(["ham", "spam"], ["not spam", "spam"]), ([0, 1], [1, 2])])
 def test_a_baseline_with_other_names_and_few_labels(names):
-    own, theirs = (np.array(each, dtype=object) for each in names)
-    y = np.where(own[PRED] != theirs[Y], own[Y], None)
+    spelt, theirs = (np.array(labels, dtype=object) for labels in names)
+    y = np.where(spelt[PRED] != theirs[Y], spelt[Y], None)
     with pytest.warns(UserWarning, match="predicts a label that occurs nowhere else"):
-        c = certify_predictions(y, own[PRED], baseline=theirs[Y])  # It never errs.
+        c = certify_predictions(y, spelt[PRED], baseline=theirs[Y])  # It never errs.
     assert not c.guaranteed
     assert c.claim("error_difference").bound < 0
 

@@ -45,7 +45,7 @@ def test_the_usual_claims_stay_as_they_are(cost_matrix):
     plain = certify_model(Reads(0), X, Y, **options)
     c = certify_model(Reads(0), X, Y, metrics=["precision", "error", "f1", "recall"], **options)
     assert set(values(plain)) < set(values(c))
-    assert [each.risk for each in c.claims[:4]] == ["precision", "error", "f1", "recall"]
+    assert [claim.risk for claim in c.claims[:4]] == ["precision", "error", "f1", "recall"]
     assert np.array_equal(c.class_bounds, plain.class_bounds)
     Certificate.from_json(c.to_json()).verify(Reads(0), X, Y, subgroups=PART, baseline=Reads(1))
 

@@ -240,7 +240,7 @@ def test_a_pipelines_cache_is_hit(our_search, tmp_path):
         )
         counts.append(CountedPCA.fits)
     assert counts[0] == counts[1]
-    assert len({each[0].random_state for each in getattr(model, "estimators_", ())}) in (0, 2)
+    assert len({member[0].random_state for member in getattr(model, "estimators_", ())}) in (0, 2)
 
 
 @pytest.mark.slow
@@ -252,7 +252,7 @@ def test_warning_filters_act_in_workers_as_in_one_job(our_search):
             warnings.simplefilter("always")
             warnings.simplefilter("error", ConvergenceWarning)
             found.append(model.set_params(n_jobs=n_jobs).fit(X, Y).certificate_)
-        assert [each.category for each in caught] == [FitFailedWarning]
+        assert [warning.category for warning in caught] == [FitFailedWarning]
     assert found[0] == found[1]
 
 

@@ -105,11 +105,11 @@ def test_catboost_takes_lists_from_a_grid(our_search):
 
 
 @pytest.mark.parametrize(
-    ("own", "n_seeds"), [({}, 3), ({"random_seed": 7}, 1), ({"random_state": 7}, 1)]
+    ("seeding", "n_seeds"), [({}, 3), ({"random_seed": 7}, 1), ({"random_state": 7}, 1)]
 )
-def test_catboost_is_seeded_unless_it_has_a_seed(own, n_seeds):
-    model = HammerClassifier(catboost(**own), cv=3, random_state=0).fit(NUMBERS[:450], Y)
-    assert len({each.random_seed_ for each in model.estimators_}) == n_seeds
+def test_catboost_is_seeded_unless_it_has_a_seed(seeding, n_seeds):
+    model = HammerClassifier(catboost(**seeding), cv=3, random_state=0).fit(NUMBERS[:450], Y)
+    assert len({member.random_seed_ for member in model.estimators_}) == n_seeds
 
 
 def test_catboost_with_routed_weights():

@@ -99,7 +99,7 @@ def test_claims_are_drawn_as_intervals(costs):
     figure = CertificateDisplay(c).plot().figure_
     lines = [line for ax in figure.axes for line in ax.lines if len(line.get_xdata()) == 2]
     drawn = {line.get_ydata()[0]: tuple(line.get_xdata()) for line in lines}
-    assert drawn == {i: (each.observed, each.bound) for i, each in enumerate(c.claims)}
+    assert drawn == {i: (claim.observed, claim.bound) for i, claim in enumerate(c.claims)}
     assert len(figure.axes) == (1 if costs is None else 2)
     assert figure.axes[0].get_yticklabels()[1].get_text().startswith("Recall on 0 ≥ ")
 
@@ -108,8 +108,8 @@ def test_of_many_claims_the_weakest_are_drawn():
     c = certify_model(Reads(0), X, Y, subgroups=np.arange(600) % 40)
     ax = CertificateDisplay(c).plot_claims().ax_
     assert "28 stronger claims not shown" in ax.get_xlabel()
-    worst = max(c.claims[6:], key=lambda each: each.bound)
-    assert any(f"subgroup {worst.subgroup} " in each.get_text() for each in ax.get_yticklabels())
+    worst = max(c.claims[6:], key=lambda claim: claim.bound)
+    assert any(f"subgroup {worst.subgroup} " in tick.get_text() for tick in ax.get_yticklabels())
     assert len(CertificateDisplay(certify_draw(1, 50, 1.0)).plot().ax_.get_yticks()) == 1
     with pytest.raises(ValueError, match="no temperature"):
         CertificateDisplay(c).plot_temperature()

@@ -31,7 +31,7 @@ QUIET = {"log_models": False, "log_datasets": False}
 def runs():
     import mlflow
 
-    return {each.info.run_id: each for each in mlflow.search_runs(output_format="list")}
+    return {run.info.run_id: run for run in mlflow.search_runs(output_format="list")}
 
 
 @contextmanager
@@ -221,7 +221,7 @@ def main(autolog):
         print(case.__name__, flush=True)
         case()
         autolog_is_on()
-        errors = [each for each in messages if "unexpected error" in each]
+        errors = [message for message in messages if "unexpected error" in message]
         assert not errors, errors
     without_the_pause_runs_are_opened()
     print("Passed")

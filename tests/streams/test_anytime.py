@@ -143,7 +143,7 @@ def test_bad_arguments():
 
 
 def test_it_says_which_kind_it_is():
-    c, once = (certify_predictions(Y, PRED, anytime=each) for each in (True, False))
+    c, once = (certify_predictions(Y, PRED, anytime=anytime) for anytime in (True, False))
     for write in str, Certificate.to_markdown, Certificate.to_json, certificate_table:
         assert ("anytime" in write(c), "anytime" in write(once)) == (True, False)
     with pytest.raises(AssertionError, match=r"could help: about \d.* check again as often"):

@@ -169,14 +169,14 @@ def test_a_stored_monitor_carries_on():
 @pytest.mark.parametrize("drifts", [False, True])
 def test_false_alarms_at_the_limit(drifts):
     """The rate may wander below the limit. The control is a binomial test after every 50 rows."""
-    own, control, sizes = [], [], np.arange(50, 5001, 50)
+    ours, control, sizes = [], [], np.arange(50, 5001, 50)
     rates = np.where(drifts & (np.arange(5000) // 500 % 4 == 3), 0.09, 0.1)
     for seed in range(300):
         wrong = np.random.default_rng(seed).random(5000) < rates
-        own.append(RiskMonitor("error", 0.1, delta=0.1).update(np.zeros(5000), wrong).alarm_)
+        ours.append(RiskMonitor("error", 0.1, delta=0.1).update(np.zeros(5000), wrong).alarm_)
         control.append(
             np.any(1 - clopper_pearson(sizes - wrong.cumsum()[49::50], sizes, 0.1) > 0.1)
         )
-    assert_holds(own, 0.1)
+    assert_holds(ours, 0.1)
     assert_fails(control, 0.1)
-    assert np.mean(own) > 0.01
+    assert np.mean(ours) > 0.01
