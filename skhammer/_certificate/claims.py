@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 
 from .. import _validation as validation
-from .._metrics import metric_named
+from .._metrics import METRICS
 from .._metrics.base import Side
 from .._metrics.measurements import SUBGROUPS
 from .._typing import Floats, Label, Subject
@@ -71,7 +71,7 @@ class Claim:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Open a pickle of any release. Earlier ones held a subgroup in `on`."""
         vars(self).update(state)
-        if self.on is not None and not metric_named(self.risk).per_class:
+        if self.on is not None and not METRICS[self.risk].per_class:
             vars(self).update(on=None, subgroup=self.on)
 
     def _key(self) -> tuple[object, ...]:
@@ -99,7 +99,7 @@ def claims_from(rows: Iterable[dict[str, Any]]) -> tuple[Claim, ...]:
         risk = row["risk"]
         subject = row["on"]
         first_class.setdefault(risk, subject)
-        if not metric_named(risk).per_class:
+        if not METRICS[risk].per_class:
             row = row | {"on": None, "subgroup": subject}
         elif row["family"].endswith(SUBGROUPS):
             row = row | {"on": first_class[risk], "subgroup": subject}
