@@ -61,7 +61,10 @@ def _count_changed(new: Outputs, old: Outputs, slack: Floats | None) -> int:
     if slack is None:
         changed = new != old
     else:
-        changed = ~np.isclose(new, old, rtol=1e-3, atol=slack, equal_nan=True)
+        # The slack differs by column, which NumPy 1's isclose cannot take beside a NaN.
+        with np.errstate(invalid="ignore", over="ignore"):
+            is_near = np.abs(new - old) <= slack
+        changed = ~(is_near | np.isclose(new, old, rtol=1e-3, atol=0, equal_nan=True))
     return int(changed.reshape(len(old), -1).any(axis=1).sum())
 
 

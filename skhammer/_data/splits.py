@@ -267,7 +267,8 @@ class Splits:
             cause = f"{kind.__name__} is not known to split at random"
         yield Caveat(
             f"{cause}. The held-out rows may then be no i.i.d. sample, so the bound is not "
-            f"guaranteed. {_REMEDY} If rows belong together, pass groups=... to fit."
+            f"guaranteed. {_REMEDY} If rows belong together, pass groups=... to fit.",
+            warns=True,
         )
 
     def __iter__(self) -> Iterator[Split]:

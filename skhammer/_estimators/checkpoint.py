@@ -4,9 +4,11 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import is_dataclass
+from itertools import islice
 from pathlib import Path
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +25,7 @@ from .._typing import Estimator, Params
 _KIND = "cross_certify"
 _VERSION = 2  # A heading of version 1 has no settings.
 _NO_EFFECT = ("n_jobs", "verbose", "memory", "random_state")
+_MOST_SETTINGS = 10_000
 _BEFORE_THE_DRAW = ("member_samples", "loss", "delta", "n_choices", "unit", "classes")
 _ANOTHER_RUN = "is of another estimator, data, params, n_repeats or test_size"
 
@@ -43,16 +46,33 @@ def _plain_settings(estimator: Estimator, data: Dataset, settings: Params) -> di
             digest.update(column.astype("<i8").tobytes())
     plain = {name: str(value) for name, value in settings.items()}
     run = {"call": str(plain), "data": digest.hexdigest(), "params": str(sorted(data.params[0]))}
+    return run | dict(islice(_settings_of("estimator", estimator), _MOST_SETTINGS))
 
-    parameters: Params = getattr(estimator, "get_params", dict)()
-    for name, value in parameters.items():
-        if name.endswith(_NO_EFFECT):
-            continue
-        if isinstance(value, str | int | float | np.number) or is_dataclass(value):
-            run[f"estimator__{name}"] = str(value)
-        else:
-            run[f"estimator__{name}"] = type(value).__name__
-    return run
+
+def _settings_of(name: str, value: Any) -> Iterator[tuple[str, str]]:  # noqa: ANN401
+    """Yield a parameter's value or its type, and then those of its parts, such as a grid's."""
+    if isinstance(value, str | int | float | np.number | range) or is_dataclass(value):
+        yield name, str(value)
+        return
+    yield name, type(value).__name__
+    parts: Mapping[Any, object] = {}
+    if isinstance(value, type | FunctionType):
+        yield f"{name} name", value.__name__
+    elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        yield f"{name} values", hashlib.sha256(str(value.tolist()).encode()).hexdigest()
+    elif isinstance(value, list | tuple | np.ndarray):
+        yield f"{name} length", str(len(value))
+        parts = dict(enumerate(value))
+    elif isinstance(value, Mapping):
+        yield f"{name} keys", str(sorted(map(str, value)))
+        parts = value
+    elif hasattr(value, "get_params"):
+        parameters = value.get_params(deep=False)
+        parts = {key: parameters[key] for key in parameters if not key.endswith(_NO_EFFECT)}
+    elif type(value).__module__.startswith(("sklearn.", "scipy.")):  # A splitter, a distribution.
+        parts = {key: part for key, part in vars(value).items() if not key.startswith("_")}
+    for key, part in parts.items():
+        yield from _settings_of(f"{name}__{key}", part)
 
 
 def _is_same_repeat(stored: Repeat, again: Repeat) -> bool:

@@ -106,10 +106,3 @@ def test_a_lower_bound_has_its_side_and_no_average_over_draws():
     row = search.certificate_.to_dict()
     assert row["side"] == "lower"
     assert row["average_bound"] is row["sharp_average_bound"] is None
-
-
-def test_a_file_cannot_claim_the_fractional_bound_beside_the_leading_one():
-    search = HammerGridSearchCV(Column(), {}, random_state=0).fit(X, Y)
-    edited = search.certificate_.to_json().replace('"binomial"', '"fractional"')
-    with pytest.raises(ValueError, match="fractional bound holds only"):
-        Certificate.from_json(edited)

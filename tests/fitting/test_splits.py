@@ -38,10 +38,12 @@ def test_splits_are_seeded_and_never_see_the_labels(cv, samples):
         BootstrapSplit(3, random_state=5),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*the bound is not guaranteed")
 def test_a_splitter_is_followed_exactly(cv):
     assert training_rows(cv)[0] == [train.tolist() for train, _ in cv.split(X, None)]
 
 
+@pytest.mark.filterwarnings("ignore:.*the bound is not guaranteed")
 def test_the_measured_model_is_the_returned_one(data):
     class Once(selection.ShuffleSplit):
         def split(self, X, y=None, groups=None):
@@ -131,7 +133,8 @@ class InDisguise(selection.ShuffleSplit):
     ],
 )
 def test_splits_that_may_not_be_random_are_not_guaranteed(cv, groups, cause):
-    certificate = training_rows(cv, groups=groups)[1]
+    with pytest.warns(UserWarning, match=cause):
+        certificate = training_rows(cv, groups=groups)[1]
     assert not certificate.guaranteed
     assert certificate.bound < 1
     assert cause in certificate.caveats[0]
@@ -139,7 +142,8 @@ def test_splits_that_may_not_be_random_are_not_guaranteed(cv, groups, cause):
 
 @pytest.mark.parametrize("y", [Y, np.sort(Y), ROWS >= 117], ids=["mixed", "sorted", "rare class"])
 def test_an_unshuffled_k_fold_is_not_guaranteed(y):
-    certificate = training_rows(selection.KFold(3), y)[1]
+    with pytest.warns(UserWarning, match="not guaranteed"):
+        certificate = training_rows(selection.KFold(3), y)[1]
     assert not certificate.guaranteed
     assert "shuffle=True" in certificate.caveats[0]
 
@@ -185,6 +189,7 @@ def test_groups_stay_whole(cv):
         assert samples == 30 - len(set(groups[train]))
 
 
+@pytest.mark.filterwarnings("ignore:.*the bound is not guaranteed")
 def test_index_pairs_must_keep_groups_whole():
     assert training_rows([(ROWS[:60], ROWS[60:])], groups=ROWS // 4)[1].n_samples == 15
     with pytest.raises(ValueError, match="some rows of a group"):

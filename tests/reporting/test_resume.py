@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import uniform
 from sklearn.exceptions import FitFailedWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold
@@ -15,7 +16,13 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from skhammer import CertificateDisplay, HammerClassifier, certificate_table, cross_certify
+from skhammer import (
+    CertificateDisplay,
+    HammerClassifier,
+    HammerRandomizedSearchCV,
+    certificate_table,
+    cross_certify,
+)
 from tests.helpers import Spy
 
 
@@ -114,6 +121,26 @@ def test_another_run_or_file_is_refused_and_left_alone(data, tmp_path):
     for bad in tmp_path, tmp_path / "no" / "folder", 3:
         with pytest.raises(ValueError, match="checkpoint"):
             cross_certify(**call, checkpoint=bad)
+
+
+@pytest.mark.parametrize(
+    ("space", "other"),
+    [
+        ({"C": [1]}, {"C": [1, 1e-9]}),
+        ({"C": [1, 1e-8]}, {"C": [1, 1e-9]}),
+        ({"C": np.array([1, 1e-8])}, {"C": np.array([1, 1e-9])}),
+        ({"C": [1]}, {"C": [1], "degree": [2]}),
+        ({"cache_size": uniform(100, 1)}, {"cache_size": uniform(100, 2)}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The total space")
+def test_another_grid_is_refused_even_if_the_first_repeat_is_the_same(data, tmp_path, space, other):
+    options = {"n_repeats": 1, "checkpoint": tmp_path / "run.jsonl"}
+    for n_jobs in None, 1:
+        search = HammerRandomizedSearchCV(SVC(), space, n_iter=2, cv=2, n_jobs=n_jobs)
+        cross_certify(search, *data, **options)
+    with pytest.raises(ValueError, match="differs in estimator__param_distributions"):
+        cross_certify(search.set_params(param_distributions=other), *data, **options)
 
 
 def times(factor):

@@ -130,7 +130,7 @@ def test_verify_checks_the_method():
     for document, message in [
         (stored | {"method": "binomial"}, "bound is"),
         (stored | {"size_prior": "harmonic"}, "FractionPrior"),
-        (with_classes, "class_bounds is"),
+        (with_classes, "fractional bound holds only"),
     ]:
         with pytest.raises(ValueError, match=message):
             Certificate.from_json(json.dumps(document)).verify()
