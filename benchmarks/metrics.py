@@ -6,6 +6,7 @@ import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -163,8 +164,13 @@ def sample_patients(
     pools = rng.integers(len(population), size=(n, round(1 / CORRELATION)))
     picks = rng.integers(pools.shape[1], size=groups.size)
     rows = population.iloc[pools[groups, picks]]
-    positive = rows.positive.to_numpy()
-    flagged = rows.flagged.to_numpy()
+    return grouped_f1(rows.positive.to_numpy(), rows.flagged.to_numpy(), groups, weights)
+
+
+def grouped_f1(
+    positive: np.ndarray, flagged: np.ndarray, groups: np.ndarray, weights: np.ndarray
+) -> Sample:
+    sizes = np.bincount(groups)
     certificate = certify_predictions(
         positive, flagged, metrics="f1", groups=groups, labels=[False, True]
     )
@@ -253,6 +259,30 @@ def margins(args: argparse.Namespace) -> None:
                     for verdict in judge(draw(rng), truth):
                         records.append(run | verdict)
     summarize_margins(records)
+
+
+def patients(args: argparse.Namespace) -> None:
+    """Bound F1 where each patient is sick or not, and has a chance of a flag for all images."""
+    rng = np.random.default_rng(0)
+    share_sick = 0.3
+    print("| Patients | True F1 | False, % | Bootstrap's false, % | Margin / bootstrap's |")
+    print("|--:|--:|--:|--:|--:|")
+    for n, (recall, alarms) in product((100, N_GROUPS), ((0.7, 0.1), (0.85, 0.05), (0.95, 0.02))):
+        weights = resampling_weights(n, rng)
+        flags = share_sick * recall + (1 - share_sick) * alarms
+        f1 = 2 * share_sick * recall / (share_sick + flags)
+        verdicts = []
+        for _ in range(4 * args.samples):
+            groups = np.arange(n).repeat(rng.integers(1, 8, size=n, endpoint=True))
+            sick = rng.random(n) < share_sick
+            usual = np.where(sick, recall, alarms)
+            chances = rng.beta(usual, 1 - usual)  # A correlation of a half.
+            flagged = rng.random(groups.size) < chances[groups]
+            sample = grouped_f1(sick[groups], flagged, groups, weights)
+            verdicts += judge(sample, {"f1": np.array([f1])})
+        means = pd.DataFrame(verdicts).mean(numeric_only=True)
+        shares = f"{100 * means['false']:.1f} | {100 * means.bootstrap_false:.1f}"
+        print(f"| {n} | {f1:.2f} | {shares} | {means.margin / means.bootstrap_margin:.2f} |")
 
 
 def search_once(X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
@@ -373,7 +403,7 @@ def cost(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (margins, search, cost)}
+    parts = {part.__name__: part for part in (margins, patients, search, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="as for real_data.py")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

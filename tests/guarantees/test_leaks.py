@@ -63,6 +63,7 @@ def judge(honest, leaky):
 
 
 @pytest.mark.parametrize("pool", slow_unless([*POOLS, "pairs"], lambda pool: pool == "blocks"))
+@pytest.mark.filterwarnings("ignore:(Without shuffle|Index pairs)")
 def test_no_member_trains_on_its_held_out_rows(pool):
     honest, leaky = [], []
     for seed in SEEDS:
