@@ -81,8 +81,8 @@ def boosting_space(n_features: int) -> dict[str, Any]:
     }
 
 
-GRID_METHODS = ["holdout 35%", "holdout 50%", REFERENCE, "defaults", "HammerSearchCV"]
-GRID_SIZES = {500: [*GRID_METHODS, "cv=4", "n_repeats=3", "HammerClassifier"], 2000: GRID_METHODS}
+GRID_METHODS = ["holdout 35%", "holdout 50%", REFERENCE, "defaults"]
+GRID_SIZES = {500: [*GRID_METHODS, "cv=4", "n_repeats=3", *OLDER], 2000: GRID_METHODS}
 RANDOM_METHODS = [*HOLDOUTS, REFERENCE, "defaults"]
 FAMILIES = {
     "svc": Family(make_pipeline(StandardScaler(), SVC()), svc_space, GRID_SIZES),
