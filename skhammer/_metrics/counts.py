@@ -183,6 +183,15 @@ class Predictions:
             for positions in np.split(np.argsort(values, kind="stable"), ends[:-1]):
                 yield self.take(positions)
 
+    def by_class(self) -> Iterator[Self]:
+        """Yield, for each class, the rows that are of it or are predicted as it, in their order."""
+        wrong = np.flatnonzero(self.wrong)
+        positions = np.concatenate([np.arange(self.truth.size), wrong])
+        classes = np.concatenate([self.truth, self.predicted[wrong]])
+        ends = np.cumsum(np.bincount(classes, minlength=self.n_classes))
+        for of_class in np.split(positions[np.lexsort((positions, classes))], ends[:-1]):
+            yield self.take(of_class)
+
     def add_up(self, losses: Numbers, among: Bools | None = None, max_loss: float = 1.0) -> Counts:
         """Total a loss of each row, over all rows or `among` some. There is one entry.
 

@@ -55,6 +55,10 @@ def _outcomes(predictions: Predictions, positive: int | None) -> NDArray[np.uint
     return outcomes
 
 
+def _is_in(outcomes: NDArray[np.uint8], wanted: Outcome) -> Bools:
+    return (outcomes & wanted.value) > 0
+
+
 def _class_table(predictions: Predictions) -> dict[Outcome, Ints]:
     """Count, for every class at once, the outcomes in which that class takes part."""
     n_classes = predictions.n_classes
@@ -133,7 +137,7 @@ class Rate(Metric):
     def rows(self, predictions: Predictions) -> tuple[Bools, Bools]:
         """Tell which rows count, and which of all the rows count against it."""
         outcomes = _outcomes(predictions, self.positive)
-        return (outcomes & self.among.value) > 0, (outcomes & self.lost.value) > 0
+        return _is_in(outcomes, self.among), _is_in(outcomes, self.lost)
 
     def count(self, predictions: Predictions) -> Counts:
         """Return one entry or, for a rate of a class with no class named, one for each."""
@@ -142,8 +146,13 @@ class Rate(Metric):
             return predictions.add_up(lost, counted)
         if predictions.groups is None:
             return self.count_table(_class_table(predictions))
-        classes = range(predictions.n_classes)
-        return Counts.join([self.bind(position, ()).count(predictions) for position in classes])
+        counts = []
+        for position, of_class in enumerate(predictions.by_class()):
+            outcomes = _outcomes(of_class, position)
+            counts.append(
+                of_class.add_up(_is_in(outcomes, self.lost), _is_in(outcomes, self.among))
+            )
+        return Counts.join(counts)
 
     def count_table(self, table: Mapping[Outcome, Ints]) -> Counts:
         """Count from the number of rows that have each outcome."""
