@@ -58,6 +58,7 @@ def test_independent_members_of_equal_risk(options, n, size):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Index pairs")
 def test_members_that_train_on_each_others_held_out_rows():
     n = 9
     false = np.zeros((4, RISKS.size))
