@@ -60,7 +60,8 @@ class LabelColumn:
 
     def recoded(self, positions: ArrayLike) -> Codes:
         """Return the rows' codes, given a new position for each label."""
-        return np.append(positions, UNLABELLED).astype(np.int32)[self.codes]
+        with_missing = np.concatenate([positions, [UNLABELLED]])
+        return with_missing.astype(np.int32)[self.codes]
 
 
 def as_array(values: object) -> Labels:
