@@ -249,3 +249,8 @@ def encode_groups(groups: ArrayLike | None, n_rows: int) -> Codes | None:
     refuse_missing(column, "A row with no group may have one of its own.")
     _, first_rows = np.unique(column.codes, return_index=True)
     return column.recoded(np.argsort(np.argsort(first_rows)))
+
+
+def is_one_per_row(groups: Codes | None) -> bool:
+    """Tell whether each row has a group of its own, which declares the rows independent."""
+    return groups is not None and int(groups.max()) + 1 == groups.size

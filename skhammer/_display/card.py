@@ -1,12 +1,10 @@
-"""A certificate for other tools: a section of a model card, and flat numbers for trackers."""
+"""A certificate as a section of a model card."""
 
 import json
-import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from .._certificate.claims import Claim, name_subject
+from .._certificate.claims import Claim
 from .._certificate.evidence import Evidence
 from .._certificate.record import CertificateRecord
 from .._certificate.storage import provenance
@@ -16,7 +14,6 @@ from .printout import report_of
 from .statements import (
     AT,
     figures,
-    first_of_repeats,
     is_of_subgroups,
     too_small,
     word_claim,
@@ -25,8 +22,6 @@ from .statements import (
     word_origin,
 )
 from .text import Row, capital, confidence, escape_markdown
-
-_LONGEST_KEY = 200  # MLflow takes keys of 250 characters.
 
 
 def _table(head: Sequence[str], rule: str, lines: Iterable[Sequence[str]]) -> str:
@@ -141,36 +136,3 @@ def write_card(certificate: CertificateRecord) -> str:
     if record:
         parts += ["### Record", _table(("Item", "Value"), "|---|---|", record)]
     return "\n\n".join(parts) + "\n"
-
-
-def _key(claim: Claim) -> str:
-    key = claim.risk
-    if claim.on is not None:
-        key += f"_on_{claim.on}"
-    if claim.subgroup is not None:
-        key += f"_in_{name_subject(claim.subgroup)}"
-    return re.sub(r"(?:[^\w-]|_)+", "_", key)[:_LONGEST_KEY].strip("_")
-
-
-def flat_metrics(certificate: CertificateRecord) -> dict[str, float]:
-    """Name each figure. A name that two subjects would share is numbered."""
-    metrics = {
-        "guaranteed": float(certificate.guaranteed),
-        "delta": certificate.delta,
-        "n_samples": float(certificate.n_samples),
-    }
-    keys: dict[object, str] = {}
-    uses: Counter[str] = Counter()
-    for claim in first_of_repeats(certificate.claims):
-        subject = claim.risk, claim.on, claim.subgroup
-        if subject not in keys:
-            key = _key(claim)
-            uses[key.casefold()] += 1  # Some stores ignore the case.
-            if uses[key.casefold()] > 1:
-                key += f"__{uses[key.casefold()]}"
-            keys[subject] = key
-        if not math.isnan(claim.observed):
-            metrics.setdefault(f"{keys[subject]}_observed", claim.observed)
-        if certificate._evidence.guarantees(claim):
-            metrics[f"{keys[subject]}_{claim.side}_bound"] = claim.bound
-    return metrics

@@ -18,9 +18,10 @@ from .._certificate.record import CertificateRecord
 from .._certificate.storage import layout, provenance
 from .._certificate.thresholds import ThresholdDraw
 from .._certificate.transfer import Transfer
-from .._display.card import flat_metrics, write_card
+from .._display.card import write_card
 from .._display.printout import report_of
 from .._display.statements import word_claim, word_miss
+from .._display.tracking import flat_metrics
 from .._metrics.base import Side
 from .._typing import Json, Predictor, SubgroupsLike, Table
 from .verify import verify_model, verify_predictions, verify_transfer

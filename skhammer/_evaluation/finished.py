@@ -52,6 +52,7 @@ class _Request:
 
     metrics: object
     pos_label: object
+    has_labels: bool
     groups: Codes | None
     subgroups: Subgroups | None
     cost_matrix: ArrayLike | None
@@ -100,6 +101,7 @@ def _metric_set(request: _Request, requested: list[Metric], coded: CodedLabels) 
         request.unit,
         has_usual=UNLABELLED not in coded.truth and UNLABELLED not in coded.predicted,
         anytime=request.anytime,
+        classes_are_declared=request.has_labels,
     )
     subgroups = request.subgroups.columns if request.subgroups else ()
     return metrics.asking(requested, request.pos_label, coded.classes, subgroups)
@@ -261,6 +263,7 @@ def certify_predictions(
     request = _Request(
         metrics=metrics,
         pos_label=pos_label,
+        has_labels=labels is not None,
         groups=encode_groups(groups, coded.truth.size),
         subgroups=Subgroups.check(subgroups, coded.truth.size),
         cost_matrix=_in_sorted_order(cost_matrix, columns.declared),
@@ -395,6 +398,7 @@ def certify_model(
     request = _Request(
         metrics=metrics,
         pos_label=pos_label,
+        has_labels=False,
         groups=encode_groups(groups, truth.codes.size),
         subgroups=Subgroups.check(subgroups, truth.codes.size),
         cost_matrix=cost_matrix,

@@ -1,6 +1,7 @@
 """Decide which metrics a certificate claims, and label their counts."""
 
-from collections.abc import Mapping, Sequence
+import reprlib
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, cast
@@ -36,7 +37,7 @@ COMES_WITH = {
     "answered_error": "HammerSelectiveClassifier",
     "coverage": "HammerSelectiveClassifier",
 }
-_ONE_CLASS = "To name a class that these rows lack, pass labels=... to certify_predictions."
+_ONE_CLASS = "To name a class that these rows lack, list every class in labels=."
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,18 +152,25 @@ def cost_or_error(cost_matrix: ArrayLike | None, classes: Labels) -> Metric:
     return Cost.from_matrix(cost_matrix, classes)
 
 
+def default_positive(labels: Collection[object], argument: str) -> int:
+    """Return 1, if these labels leave no doubt that it is the positive one. True equals it."""
+    if not (set(labels) <= {0, 1} or set(labels) <= {-1, 1}):
+        raise ValueError(
+            f"The classes are {reprlib.repr(list(labels))}, and any of them could be the positive "
+            f"one. Name it with {argument}=. Only 0 and 1, -1 and 1, and booleans have a default."
+        )
+    return 1
+
+
 def positive_position(pos_label: object, classes: Labels) -> int:
-    """Return the position of the user's ``pos_label``. By default it is the second of two."""
+    """Return the position of the user's ``pos_label``."""
     labels = classes.tolist()
-    if pos_label is None and len(labels) == 2:
-        return 1
+    if pos_label is None:
+        pos_label = default_positive(labels, "pos_label")
     is_label = np.ndim(cast(ArrayLike, pos_label)) == 0 and not validation.is_missing(pos_label)
     if is_label and pos_label in labels:
         return int(labels.index(pos_label))
-    wanted = f"one of {validation.brief(classes)}"
-    if pos_label is None:
-        wanted += ", since only two classes have a default"
-    error = validation.invalid("pos_label", pos_label, wanted)
+    error = validation.invalid("pos_label", pos_label, f"one of {validation.brief(classes)}")
     if len(labels) == 1:
         raise ValueError(f"{error} {_ONE_CLASS}")
     raise error
@@ -197,6 +205,7 @@ class MetricSet:
     leads: bool = True  # False where a target does.
     by_chernoff: bool = False  # Whether the overall metric gets his bound in place of Gaffke's.
     anytime: bool = False  # Whether each bound holds at every number of units at once.
+    classes_are_declared: bool = False  # Whether ``labels`` fixed them before any row was seen.
 
     def asking(
         self,
@@ -216,7 +225,10 @@ class MetricSet:
                     f"{validation.brief(classes)}. {way_out}"
                 )
         positive = None
-        if any(metric.takes_class for metric in requested):
+        of_a_class = [metric for metric in requested if metric.takes_class]
+        if of_a_class and pos_label is None and all(metric.needs_scores for metric in of_a_class):
+            positive = 1  # Either class gives the same figure, with its own scores.
+        elif of_a_class:
             positive = positive_position(pos_label, classes)
         elif pos_label is not None:
             raise ValueError(
