@@ -19,7 +19,7 @@ from .._validation import brief
 from .columns import frozen_classes
 from .labels import as_learnable, encode_groups, read_target, with_labels
 from .subgroups import Subgroups
-from .tables import check_lengths, count_rows, length, take
+from .tables import check_index, check_lengths, count_rows, length, take
 
 
 def _check_params(params: Params, n_rows: int) -> Params:
@@ -31,6 +31,15 @@ def _check_params(params: Params, n_rows: int) -> Params:
         elif name.split("__")[-1] == "sample_weight" and length(value) is not None:
             raise validation.invalid(name, value, f"one weight per row, {n_rows} in all")
     return checked
+
+
+def check_indexes(X: Table, y: ArrayLike, groups: ArrayLike | None, params: Params) -> None:
+    """Hold all that has one entry per row, the fit parameters too, to one pandas index."""
+    columns: dict[str, object] = {"X": X, "y": y, "groups": groups}
+    for name, value in params.items():
+        if name.endswith("subgroups") or length(value) == length(X):
+            columns[name] = value
+    check_index(**columns)
 
 
 def take_params(params: Params, rows: Rows, n_rows: int) -> Params:

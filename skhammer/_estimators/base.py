@@ -32,10 +32,10 @@ from .._checks.surroundings import (
     cloned_model,
     shared_study,
 )
-from .._data.dataset import Dataset
+from .._data.dataset import Dataset, check_indexes
 from .._data.labels import as_learnable
 from .._data.subgroups import Subgroups
-from .._data.tables import check_index, take_columns, width
+from .._data.tables import take_columns, width
 from .._evaluation.certificate import Certificate, conclude
 from .._fitting.candidates import (
     Candidate,
@@ -299,6 +299,7 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
 
     def _check_data(self, call: FitCall, candidates: list[Candidate]) -> Dataset:
         """Check the data for these candidates, and note its columns."""
+        check_indexes(call.X, call.y, call.groups, {"subgroups": call.subgroups, **call.params})
         scorer = self._routed_scorer(call.estimators)
         params = route(self, call.estimators, call.params, call.groups, scorer)
         frozen = frozen_classifiers(candidates)
@@ -316,7 +317,6 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
         if hasattr(data.X, "shape"):
             validate_data(self, _by_position_unless_named(data.X), skip_check_array=True)
         announce(check_group_count(data.groups))
-        check_index(X=call.X, y=call.y, groups=call.groups, subgroups=call.subgroups)
         return data
 
     def _certify(

@@ -17,11 +17,10 @@ from sklearn.pipeline import Pipeline
 from .. import _validation as validation
 from .._certificate.claims import as_label
 from .._certificate.draw import DrawRule
-from .._data.dataset import Dataset
+from .._data.dataset import Dataset, check_indexes
 from .._data.labels import encode
 from .._data.splits import Splits
 from .._data.subgroups import Subgroups
-from .._data.tables import check_index
 from .._evaluation.nesting import find_hammer, get_certificate
 from .._evaluation.verify_counts import metric_to_count
 from .._fitting.candidates import Candidate, expand
@@ -41,6 +40,7 @@ from .._fitting.schedules import product_schedule
 from .._fitting.wrappers import layers
 from .._metrics.base import Metric
 from .._metrics.counts import Counts
+from .._metrics.measurements import positive_position, requested_metrics
 from .._metrics.targets import Confusion
 from .._stats.seeds import Stream, as_seed, integer_seeds
 from .._typing import (
@@ -54,7 +54,7 @@ from .._typing import (
 )
 from .base import BaseHammer, FitCall, check_metrics, draw_member
 from .checkpoint import Checkpoint, Repeat
-from .targets import TargetClassifier
+from .targets import HammerThresholdClassifier, TargetClassifier
 
 # The columns of the results, each with what a repeat that failed gets there.
 _IF_FAILED = {
@@ -117,7 +117,8 @@ def cross_certify(
         For a plain classifier, the metrics to claim, as :func:`certify_model` takes them. The first
         leads. They do not steer its fit. A hammer estimator has its own.
     pos_label : label, default=None
-        For a plain classifier, the positive class of those metrics.
+        For a plain classifier, the positive class of those metrics. It has a default only where
+        the labels are 0 and 1, -1 and 1, or booleans.
     delta : float, default=None
         For a plain classifier, the probability that a bound is false. None is 0.05.
     params : dict, default=None
@@ -165,8 +166,10 @@ def cross_certify(
     validation.check_limit("repeats", n_repeats, validation.MAX_MEMBERS, "Use fewer.")
     test_size = validation.check_share("test_size", test_size)
     check_options(n_jobs, verbose)
-    data = Dataset.check(X, y, groups, None, [_fit_params(model, params, groups)], [])
-    check_index(X=X, y=y, groups=groups)
+    params = _fit_params(model, params, groups)
+    check_indexes(X, y, groups, params)
+    data = Dataset.check(X, y, groups, None, [params], [])
+    _check_pos_label(layers(model, fitted=False)[-1], data)
 
     seed = as_seed(random_state)
     file = None
@@ -206,6 +209,15 @@ def _as_hammer(estimator: Classifier, options: dict[str, Any]) -> Classifier:
             "its own parameters. Set it there."
         )
     return estimator
+
+
+def _check_pos_label(hammer: BaseHammer, data: Dataset) -> None:
+    """Refuse a missing positive class at once, and not in every repeat."""
+    requested = requested_metrics(getattr(hammer, "metrics", None), data.unit, {})
+    is_needed = any(metric.takes_class and not metric.needs_scores for metric in requested)
+    has_target = isinstance(hammer, HammerThresholdClassifier)
+    if (is_needed or has_target) and getattr(hammer, "pos_label", None) is None:
+        positive_position(None, data.classes)
 
 
 def _fit_params(model: Classifier, params: Params | None, groups: ArrayLike | None) -> Params:

@@ -367,8 +367,8 @@ class HammerGridSearchCV(BlockSearch):
         takes the place of the error rate: the search tunes and draws by it, and it leads the
         printout.
     pos_label : label, default=None
-        The positive class, for those of `metrics` that have one. With two classes the default is
-        ``classes_[1]``; with more, it must be given.
+        The positive class, for those of `metrics` that have one. It has a default only where the
+        labels are 0 and 1, -1 and 1, or booleans.
     scoring : str, callable or None, default=None
         One scorer, such as "roc_auc". It steers the tuning, but not the draw. Without `metrics`, a
         named score that can be bounded gets a claim too. None is the first of `metrics`, or else
@@ -510,8 +510,8 @@ class HammerRandomizedSearchCV(BlockSearch):
         takes the place of the error rate: the search tunes and draws by it, and it leads the
         printout.
     pos_label : label, default=None
-        The positive class, for those of `metrics` that have one. With two classes the default is
-        ``classes_[1]``; with more, it must be given.
+        The positive class, for those of `metrics` that have one. It has a default only where the
+        labels are 0 and 1, -1 and 1, or booleans.
     scoring : str, callable or None, default=None
         One scorer, such as "roc_auc". It steers the tuning, but not the draw. Without `metrics`, a
         named score that can be bounded gets a claim too. None is the first of `metrics`, or else

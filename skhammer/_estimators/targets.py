@@ -198,7 +198,8 @@ class HammerThresholdClassifier(TargetClassifier):
         still leads. All but "roc_auc" and "brier" must hold at every threshold that could have been
         chosen, so their bounds are wider than on fresh rows.
     pos_label : label, default=None
-        The positive class. None is ``classes_[1]``.
+        The positive class. It has a default only where the labels are 0 and 1, -1 and 1, or
+        booleans.
     response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
         The score to set the threshold on. "auto" is the first of the two that the model has.
     cv : "auto", int, KFold or GroupKFold, default="auto"
@@ -350,8 +351,8 @@ class HammerSelectiveClassifier(TargetClassifier):
         of "error_gap", "false_positive_rate_gap", "recall_gap" and "selection_rate_gap". They are
         about :meth:`predict` on every row, answered or not. The target still leads.
     pos_label : label, default=None
-        The positive class, for those of `metrics` that have one. With two classes the default is
-        ``classes_[1]``; with more, it must be given.
+        The positive class, for those of `metrics` that have one. It has a default only where the
+        labels are 0 and 1, -1 and 1, or booleans.
     cv : "auto", int, KFold or GroupKFold, default="auto"
         The number of blocks. They are always shuffled and never stratified, and a splitter counts
         only as its ``n_splits``. "auto" holds out 3 of 6 blocks below 20,000 rows, and 2 of 5 from
