@@ -1,4 +1,4 @@
-"""Whether a claim meets a limit and, if not, whether more rows would help."""
+"""Whether a claim meets a limit and, if not, what could help."""
 
 import bisect
 import math
@@ -6,27 +6,30 @@ import math
 import numpy as np
 
 from .. import _validation as validation
-from .._metrics import metric_named
 from .._metrics.base import Sampling
 from .._metrics.differences import N_UNLABELLED, argument_of
-from .._metrics.measurements import LEAD
-from .claims import Claim
+from .._metrics.measurements import LEAD, Measurement
+from .._metrics.targets import COMPLEMENT
+from .claims import Claim, subject_of
 from .evidence import Evidence
+from .selection import NoSelection, Selection
 from .thresholds import ThresholdDraw
 from .transfer import Transfer
 
 _FACTORS = np.geomspace(1, validation.MAX_ROWS, 4000).tolist()
 
 
-def check_limit(claim: Claim, limit: object) -> float:
-    """Refuse a limit that no such claim can have, such as 5 for 5%, which every rate would pass."""
-    metric = metric_named(claim.risk)
-    lowest, highest = metric.range
-    if validation.is_number(limit) and lowest <= limit <= highest and math.isfinite(limit):
+def check_limit(evidence: Evidence, claim: Claim, limit: object) -> float:
+    """Refuse a limit that every model meets, such as 1 or 5 meant as a percentage."""
+    metric = evidence.measurement_of(claim).metric
+    lowest = metric.range[0]
+    highest = metric.max_loss
+    worst = highest if claim.side == "upper" else lowest
+    if validation.is_number(limit) and lowest <= limit <= highest and limit != worst:
         return float(limit)
-    wanted = "a finite number from 0 up"
+    wanted = f"from {lowest:g} to {highest:g}, but not {worst:g}, which every model meets"
     if metric.is_rate:
-        wanted = f"a rate from {lowest:g} to 1, such as 0.05 for 5%"
+        wanted = f"a rate, such as 0.05 for 5%, {wanted}"
     raise validation.invalid("limit", limit, wanted)
 
 
@@ -39,43 +42,62 @@ def _is_within(claim: Claim, figure: float, limit: float) -> bool:
 
 
 def advise(evidence: Evidence, claim: Claim, limit: float) -> str:
-    """Say what might help. Whoever fails a gate is tempted to add rows and try again."""
-    advice = _advise_on_rows(evidence, claim, limit)
-    metric = metric_named(claim.risk)
-    if evidence.is_anytime or not (metric.needs and metric.method(Sampling(anytime=True))):
-        return advice
-    return (
-        f"{advice} To check after every batch, use anytime=True on fresh rows, in certify_model or "
-        "certify_predictions."
-    )
-
-
-def _advise_on_rows(evidence: Evidence, claim: Claim, limit: float) -> str:
-    """Say whether more rows could bring a claim within its limit."""
-    unit = evidence.unit
-    if isinstance(evidence.selection, ThresholdDraw) and claim.family == LEAD:
-        return (
-            "This bound follows the target that the estimator was given. More rows help only if "
-            "that was not proved; else fit with a stricter target."
-        )
-    if isinstance(evidence.selection, Transfer):
-        return (
-            "This bound is the source's plus the change to this model. More rows for either would "
-            "narrow it. So would labels where the two differ, given to transfer_certificate."
-        )
-    if argument_of(evidence.measurement_of(claim).counts, N_UNLABELLED).any():
-        return "Label the rows where the two models differ: until then they count against this one."
+    """Name a step only if it could pass this gate, with the figures as they are."""
+    units = f"{evidence.unit}s"
+    selection = evidence.selection
+    source = selection.source.selection if isinstance(selection, Transfer) else selection
+    has_margin = claim.observed != limit and _is_within(claim, claim.observed, limit)
+    if source.log_level == -math.inf:  # The caveats say why, and what to do.
+        return " ".join([f"More {units} cannot help.", *evidence.caveats])
     if math.isnan(claim.observed):
-        return f"It cannot pass without {unit}s to observe it on."
-    if claim.observed == limit or not _is_within(claim, claim.observed, limit):
-        return f"More {unit}s are unlikely to help, since the observed figure leaves no margin."
-    if evidence.selection.log_level == -math.inf:
-        return f"More {unit}s cannot help, since the draw left the bound trivial."
+        return " ".join([f"It cannot pass without {units} to observe it on.", *evidence.caveats])
+    gain = _best_gain_from_labels(evidence, claim)
+    label = "Label the rows where the two models differ: until then they count against this one."
+    if _is_within(claim, claim.bound + gain, limit):
+        return label
+    if gain and not has_margin and _is_within(claim, claim.observed + gain, limit):
+        return f"{label} It will need more {units} as well."
+    if _follows_target(source, evidence.measurement_of(claim)) and 0 < limit < 1:
+        advice = "This bound is never better than the target. Fit with a stricter target"
+        if source is selection:
+            return f"{advice}."
+        if has_margin:
+            return (
+                f"{advice}, leaving a margin for the transfer, and make this model from that fit."
+            )
+    if not has_margin:
+        return f"More {units} are unlikely to help, since the observed figure leaves no margin."
+    if isinstance(selection, Transfer):
+        return "More rows could help: both the source's, and fresh ones to compare the models on."
     return _advise_how_many(evidence, claim, limit)
 
 
+def _best_gain_from_labels(evidence: Evidence, claim: Claim) -> float:
+    """Estimate how far the figure would move, if every missing label favoured this model."""
+    measurement = evidence.measurement_of(claim)
+    n_rows = 0.0
+    if isinstance(evidence.selection, Transfer):
+        for step in evidence.selection.steps:
+            if not step.drawn:  # A refit takes no labels.
+                n_rows += step.n_unlabelled / step.n_rows * evidence.selection.source.n_units
+    elif "baseline" in measurement.metric.needs:
+        entry = measurement.counts.take([measurement.on.index(subject_of(claim))])
+        n_rows = min(argument_of(entry, N_UNLABELLED).item(), entry.total)
+    if claim.side == "lower":  # For one class, such a row counts for the model or against it.
+        return n_rows / claim.n_samples
+    return -2 * n_rows / claim.n_samples
+
+
+def _follows_target(draw: Selection, measurement: Measurement) -> bool:
+    """Tell whether this is the figure that a threshold was set for, or its complement."""
+    if measurement.family != LEAD and measurement.method != COMPLEMENT:
+        return False
+    return isinstance(draw, ThresholdDraw) and draw.target.complemented(measurement.metric) == 0
+
+
 def _advise_how_many(evidence: Evidence, claim: Claim, limit: float) -> str:
-    unit = evidence.unit
+    is_finished = isinstance(evidence.selection, NoSelection)
+    units = f"{evidence.unit}s" if is_finished else f"held-out {evidence.unit}s"
 
     def passes(times: float) -> bool:
         return _is_within(claim, evidence.bound_alone(claim, times), limit)
@@ -85,17 +107,20 @@ def _advise_how_many(evidence: Evidence, claim: Claim, limit: float) -> str:
     if first == end:
         measurement = evidence.measurement_of(claim)
         has_empty = any(0 in part.sizes for part in measurement.counts.parts)
-        if has_empty and not measurement.metric.needs_scores:
-            return f"It needs {unit}s that count in every class or subgroup, and one has none."
-        return f"It would take more than {validation.MAX_ROWS:,} {unit}s to show so small a gap."
+        if claim.bound in (0, 1) or (has_empty and not measurement.metric.needs_scores):
+            return f"It needs {units} that count in every class or subgroup, and in at least two."
+        return f"It would take more than {validation.MAX_ROWS:,} {units} to show so small a gap."
     needed = _roughly(_FACTORS[first] * claim.n_samples)
     if evidence.n_units > claim.n_samples:
         needed += f", out of {_roughly(_FACTORS[first] * evidence.n_units)} in all,"
     how = "Take fresh ones and test once: trying until it passes proves nothing."
+    stream = Sampling(evidence.unit, anytime=True)
     if evidence.is_anytime:
         how = "Add them to these, and check again as often as you like."
+    elif is_finished and all(other.metric.method(stream) for other in evidence.measurements):
+        how += " To check after every batch, which takes more, use anytime=True on fresh rows."
     return (
-        f"More {unit}s could help: about {needed} would just pass at the same figure, so allow a "
+        f"More {units} could help: about {needed} would just pass at the same figure, so allow a "
         f"margin. {how}"
     )
 

@@ -1,7 +1,7 @@
 """Find the claim that a user's arguments name."""
 
+import math
 import re
-import reprlib
 from collections.abc import Sequence
 from typing import get_args
 
@@ -9,28 +9,55 @@ import numpy as np
 
 from .. import _validation as validation
 from .._metrics import METRICS
-from .._metrics.base import Side
+from .._metrics.base import Derived, Metric, Sampling, Side
 from .._metrics.measurements import CLASSES, COMES_WITH, PRECISIONS
+from .._metrics.rates import Rate
 from .._typing import Subject
 from .claims import RECALLS, Claim, as_subject, as_value, name_subject
 
 _MOST_LISTED = 20
 
 
+def _default_side(metric: Metric) -> Side | None:
+    """Return None for a rate that has no good direction. A gap is better if it is small."""
+    if isinstance(metric, Rate) and metric.two_sided:
+        return None
+    return metric.side
+
+
 def spell_call(risk: str, on: object, subgroup: object, side: object = None) -> str:
-    """Spell a call to ``claim``."""
-    arguments = [reprlib.repr(risk)]
+    """Spell a call to ``claim``, with its side unless that is the default."""
+    if risk in METRICS:
+        side = side or METRICS[risk].side
+        if side == _default_side(METRICS[risk]):
+            side = None
+    arguments = [repr(risk)]
     for name, value in ("on", on), ("subgroup", subgroup), ("side", side):
         if value is not None:
-            arguments.append(f"{name}={reprlib.repr(value)}")
+            arguments.append(f"{name}={value!r}")
     return f"claim({', '.join(arguments)})"
 
 
 def spell_claim(claim: Claim) -> str:
     """Spell the call that finds a claim."""
-    if claim.side == METRICS[claim.risk].side:
-        return spell_call(claim.risk, claim.on, claim.subgroup)
     return spell_call(claim.risk, claim.on, claim.subgroup, claim.side)
+
+
+def _as_python(name: str, value: object) -> object:
+    """Unwrap Arrow's scalars. Refuse an array, which would be taken for a missing value."""
+    if isinstance(value, tuple | list):
+        return tuple(_as_python(name, part) for part in value)
+    if hasattr(value, "as_py"):
+        return value.as_py() if getattr(value, "is_valid", True) else math.nan
+    if getattr(value, "shape", ()):
+        raise validation.invalid(name, value, "one value, or a tuple")
+    return value
+
+
+def _blank_as_missing(value: object) -> object:
+    if isinstance(value, tuple):
+        return tuple(map(_blank_as_missing, value))
+    return math.nan if isinstance(value, str) and not value.strip() else value
 
 
 def _loosely(subject: Subject) -> str:
@@ -41,11 +68,13 @@ def _loosely(subject: Subject) -> str:
 class ClaimIndex:
     """Finds a claim in a time that does not grow with their number."""
 
-    def __init__(self, claims: Sequence[Claim], positive: Subject) -> None:
+    def __init__(self, claims: Sequence[Claim], positive: Subject, sampling: Sampling) -> None:
         self._positive = positive  # The class of the claims that depend on one, but name none.
+        self._sampling = sampling
         self._by_risk: dict[str, list[Claim]] = {}
         self._by_key: dict[tuple[object, ...], Claim] = {}
         self._by_text: dict[str, Subject] = {}
+        self._of_missing: dict[tuple[str, Subject], Subject] = {}
         self._columns = set()
         for claim in claims:
             self._by_risk.setdefault(claim.risk, []).append(claim)
@@ -54,21 +83,40 @@ class ClaimIndex:
                 self._by_text[_loosely(claim.subgroup)] = claim.subgroup
             if isinstance(claim.subgroup, tuple) and len(claim.subgroup) == 2:
                 self._columns.add(claim.subgroup[0])
+            if isinstance(claim.subgroup, tuple) and claim.subgroup[-1:] == (None,):
+                self._of_missing.setdefault((claim.risk, claim.on), claim.subgroup)
 
     def find(self, risk: str, on: object, subgroup: object, side: Side | None) -> Claim:
         """Return one claim, or raise a KeyError that lists those that exist."""
         if side is not None:
             validation.check_option("side", side, get_args(Side), ", or None")
-        name = str(risk)
-        if name in self._by_risk:
-            label = self._class_meant(name, on)
-            for meaning in self._subgroups_meant(subgroup):
-                key = name, label, meaning, side or METRICS[name].side
-                if key in self._by_key:
-                    return self._by_key[key]
-        call = spell_call(risk, on, subgroup, side)
-        hint = self._hint(name, on)
-        raise KeyError(f"This certificate has no {call}. It has {self._list()}.{hint}")
+        risk = str(risk)
+        on = _as_python("on", on)
+        value = None if subgroup is ... else _as_python("subgroup", subgroup)
+        if risk in self._by_risk:
+            label = self._class_meant(risk, on)
+            if subgroup is None and (risk, label) in self._of_missing:
+                missing = spell_call(risk, label, self._of_missing[risk, label], side)
+                raise ValueError(
+                    "subgroup=None could mean all rows, or those whose value is missing. Leave it "
+                    f"out, as in {spell_call(risk, label, None, side)}, or use {missing}."
+                )
+            blanked = _blank_as_missing(value)
+            for meaning in [*self._subgroups_meant(value), *self._subgroups_meant(blanked)]:
+                key = risk, label, meaning, side or METRICS[risk].side
+                if key not in self._by_key:
+                    continue
+                if side is None and _default_side(METRICS[risk]) is None:
+                    raise ValueError(
+                        f"{risk!r} needs a side, in claim and in require. For a floor use "
+                        f"{spell_call(risk, label, meaning, 'lower')}, and for a ceiling "
+                        f"{spell_call(risk, label, meaning, 'upper')}."
+                    )
+                return self._by_key[key]
+        call = spell_call(risk, on, value, side)
+        raise KeyError(
+            f"This certificate has no {call}. It has {self._list()}.{self._hint(risk, on)}"
+        )
 
     def _class_meant(self, risk: str, on: object) -> Subject:
         """Return the ``on`` of the claim that is meant."""
@@ -87,7 +135,7 @@ class ClaimIndex:
         if len(self._columns) == 1 and subgroup is not None:
             meanings.append((*self._columns, as_value(subgroup)))
         value = subgroup
-        if isinstance(subgroup, tuple | list) and subgroup:
+        if isinstance(subgroup, tuple) and subgroup:
             value = subgroup[-1]
         if not isinstance(value, str | int | float | np.generic | None):  # It was stored as text.
             for text in list(map(_loosely, meanings)):
@@ -108,13 +156,28 @@ class ClaimIndex:
             return ""
         metric = METRICS[risk]
         if risk not in self._by_risk:
-            arguments = f"metrics={risk!r}"
-            for name in sorted(metric.needs & {"baseline", "subgroups"}):
-                arguments += f" and {name}=..."
-            return f" A claim on {risk!r} comes with {COMES_WITH.get(risk, arguments)}."
+            return f" {self._how_to_get(metric)}"
         if on is None or metric.per_class:
             return ""
         about = "takes no class"
         if metric.takes_class:
             about = f"has the positive class {self._positive!r}"
         return f" on= is only ever a class, and {risk!r} {about}. Name a subgroup with subgroup=."
+
+    def _how_to_get(self, metric: Metric) -> str:
+        """Name the functions that take any model, since not every estimator takes `metrics`."""
+        start = f"A claim on {metric.name!r}"
+        if not (metric.needs or isinstance(metric, Derived)):
+            return f"{start} comes with {COMES_WITH[metric.name]}."
+        if metric.method(Sampling(self._sampling.unit)) is None:
+            return f"{start} needs independent rows. Keep one random row of each group."
+        arguments = [COMES_WITH.get(metric.name, f"metrics={metric.name!r}")]
+        arguments += [f"{name}=..." for name in sorted(metric.needs & {"baseline", "subgroups"})]
+        if metric.needs_scores:
+            arguments.append("scores for two classes")
+        if metric.method(self._sampling) is None:
+            arguments.append("anytime=False")
+        return (
+            f"{start} comes with {' and '.join(arguments)}, from certify_model or "
+            "certify_predictions on fresh labelled rows."
+        )

@@ -22,7 +22,7 @@ from .._display.card import write_card
 from .._display.printout import report_of
 from .._display.statements import word_claim, word_miss
 from .._display.tracking import flat_metrics
-from .._metrics.base import Side
+from .._metrics.base import Sampling, Side
 from .._typing import Json, Predictor, SubgroupsLike, Table
 from .verify import verify_model, verify_predictions, verify_transfer
 
@@ -104,7 +104,7 @@ class Certificate(CertificateRecord):
     """
 
     def claim(
-        self, risk: str, on: object = None, *, subgroup: object = None, side: Side | None = None
+        self, risk: str, on: object = None, *, subgroup: object = ..., side: Side | None = None
     ) -> Claim:
         """Return one of :attr:`claims`.
 
@@ -116,10 +116,11 @@ class Certificate(CertificateRecord):
             The class, for a metric that takes one. It can be left out if the metric was asked for
             on one class, by `metrics` or a target. That class then gives the claim that was asked
             for, which is not in the other classes' ``family``.
-        subgroup : label or tuple, default=None
-            A value of `subgroups`, or for a frame ``(column, value)``. None means all rows.
+        subgroup : label or tuple, default=all rows
+            A value of `subgroups`, or for a frame ``(column, value)``. NaN is the missing value.
+            None means all rows, and is refused if it could also mean the missing value.
         side : {"upper", "lower"}, default=None
-            For a gap or a selection rate, which has a bound on each side. None is "upper".
+            A selection rate needs it: "lower" for a floor. For a gap, None is "upper".
 
         Returns
         -------
@@ -135,9 +136,10 @@ class Certificate(CertificateRecord):
     @cached_property
     def _index(self) -> ClaimIndex:
         selection = self._evidence.selection
+        positive = as_subject(self._evidence.details.get(provenance.POSITIVE))
         if isinstance(selection, ThresholdDraw) and selection.has_threshold:
-            return ClaimIndex(self.claims, selection.positive)
-        return ClaimIndex(self.claims, as_subject(self._evidence.details.get(provenance.POSITIVE)))
+            positive = selection.positive
+        return ClaimIndex(self.claims, positive, Sampling(self.unit, self._evidence.is_anytime))
 
     def require(
         self,
@@ -145,7 +147,7 @@ class Certificate(CertificateRecord):
         limit: float,
         on: object = None,
         *,
-        subgroup: object = None,
+        subgroup: object = ...,
         side: Side | None = None,
     ) -> Self:
         """Pass a release gate: return this certificate, or raise ``AssertionError``.
@@ -154,8 +156,8 @@ class Certificate(CertificateRecord):
         before you see the results. You can chain several calls without lowering `delta`: a model
         that misses any limit passes them all with probability at most `delta`.
 
-        A certificate with a target is the exception, since its threshold decides which limit is
-        missed. There each call adds a chance of `delta`, so for k calls fit with ``delta / k``.
+        After a target or a transfer, the rows may decide which limit is missed. There each call
+        adds a chance of `delta`, so for k calls start with ``delta / k``.
 
         If the certificate was read from a file or a pickle, its seal, its attributes and this
         claim are checked first, as by :meth:`verify`.
@@ -165,16 +167,17 @@ class Certificate(CertificateRecord):
         risk : str
             The metric, such as "error", "recall" or "f1". :attr:`claims` has all that there are.
         limit : float
-            The most that an error, a cost or a gap may be, or the least that a recall, an F1, an
-            AUC or any other metric with a lower bound may be.
+            The most that an error, a cost or a gap may be, or the least that a recall, an F1 or
+            another figure with a lower bound may be. One that every model meets is refused.
         on : label, default=None
             The class, for a metric that takes one. It can be left out if the metric was asked for
             on one class, by `metrics` or a target. That class then gives the claim that was asked
             for, which is not in the other classes' ``family``.
-        subgroup : label or tuple, default=None
-            A value of `subgroups`, or for a frame ``(column, value)``. None means all rows.
+        subgroup : label or tuple, default=all rows
+            A value of `subgroups`, or for a frame ``(column, value)``. NaN is the missing value.
+            None means all rows, and is refused if it could also mean the missing value.
         side : {"upper", "lower"}, default=None
-            For a gap or a selection rate, which has a bound on each side. None is "upper".
+            A selection rate needs it: "lower" for a floor. For a gap, None is "upper".
 
         Returns
         -------
@@ -187,11 +190,11 @@ class Certificate(CertificateRecord):
         KeyError
             If there is no such claim.
         ValueError
-            If the certificate does not verify.
+            If an argument is refused, or the certificate does not verify.
         """
         __tracebackhide__ = True  # pytest then points at the caller's line.
         claim = self.claim(risk, on, subgroup=subgroup, side=side)
-        limit = gate.check_limit(claim, limit)
+        limit = gate.check_limit(self._evidence, claim, limit)
         name = word_claim(claim, self._evidence)
         if not self._evidence.guarantees(claim):
             doubted = "claim" if self.guaranteed else "certificate"
@@ -282,8 +285,8 @@ class Certificate(CertificateRecord):
         """Return every claim as flat numbers, as ``mlflow.log_metrics`` and its like take them.
 
         A claim's keys end in ``_observed``, and in ``_upper_bound`` or ``_lower_bound``. They start
-        with the metric, its class and its subgroup, as in ``recall_on_1_in_F_lower_bound``. All
-        but letters, digits and "-" becomes "_", and a name that would repeat is numbered.
+        with the metric, its class and its subgroup, as in ``recall_on_1_in_F_lower_bound``. A name
+        that another subject could share, such as ">50K" or the text "1", ends in a hash of it.
         A bound that is not guaranteed is left out, as is a figure that could not be observed.
 
         Returns

@@ -62,7 +62,7 @@ def test_a_certificate_that_is_not_guaranteed_never_passes():
     with pytest.warns(UserWarning, match="exact copies"):
         c = certify_model(Reads(0), np.tile(X, (2, 1)), np.tile(Y, 2))
     with pytest.raises(AssertionError, match=r"not guaranteed.*exact copies"):
-        c.require("error", 1)
+        c.require("error", 0.99)
 
 
 def test_nor_does_one_that_was_edited():
@@ -75,7 +75,7 @@ def test_targets():
     c = model.fit(X, Y).certificate_.require("recall", 0.7, on=1)
     with pytest.raises(AssertionError, match="stricter target"):
         c.require("recall", 0.71, on=1)
-    with pytest.raises(AssertionError, match="could help"):
+    with pytest.raises(AssertionError, match="held-out rows could help"):
         c.require("precision", c.claim("precision", 1).bound + 0.01, on=1)
 
 

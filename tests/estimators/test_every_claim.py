@@ -46,7 +46,7 @@ def test_a_doubt_about_the_baseline_costs_only_the_difference():
     assert certificate.claims[:-1] == certify_model(Reads(0), GUESSES, LABELS).claims
     assert certificate.claim("error_difference").bound == 1
     with pytest.raises(AssertionError, match="The claim is not guaranteed"):
-        certificate.require("error_difference", 1)
+        certificate.require("error_difference", 0.99)
 
 
 def test_a_hammer_on_the_rows_of_its_own_fit(hammer):

@@ -158,7 +158,7 @@ def test_labelled_rows_in_disguise(rows):
     with pytest.warns(UserWarning, match="fitted on"):
         certificate = quick_search(LogisticRegression()).fit(X, Y, X_unlabeled=rows).certificate_
     with pytest.raises(AssertionError, match="not guaranteed"):
-        certificate.require("error", 1)
+        certificate.require("error", 0.99)
 
 
 @pytest.mark.parametrize("digits", [-1, 0])
@@ -279,7 +279,7 @@ def test_an_edited_file_does_not_verify(edit, stored):
     Certificate.from_json(json.dumps(document)).verify()
     edit(document)
     with pytest.raises(ValueError, match=r"."):
-        Certificate.from_json(json.dumps(document)).require("error", 1)
+        Certificate.from_json(json.dumps(document)).require("error", 0.99)
 
 
 def test_tables_plots_and_repeats():
@@ -291,7 +291,7 @@ def test_tables_plots_and_repeats():
     assert "n/a" in certificate_table(results)
     assert "refitted on all rows" in certificate.to_markdown()
     assert certificate.to_metrics()["error_upper_bound"] == certificate.bound
-    with pytest.raises(AssertionError, match="source's plus the change"):
+    with pytest.raises(AssertionError, match="More rows could help: both"):
         certificate.require("error", math.nextafter(certificate.bound, 0))
     plt = pytest.importorskip("matplotlib.pyplot")
     assert len(CertificateDisplay(certificate).plot().ax_.get_yticks()) == 1

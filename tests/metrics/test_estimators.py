@@ -231,7 +231,7 @@ def test_exact_bounds_under_a_threshold(target, positive):
     fresh = certify_predictions(Y, y_score=model.predict_proba(X), pos_label=positive, delta=0.07)
     assert certificate.claim("roc_auc").bound == pytest.approx(fresh.claims[0].bound)
     for name in "f1", "recall_gap", "accuracy", "roc_auc":
-        with pytest.raises(AssertionError, match="More rows could help"):
+        with pytest.raises(AssertionError, match="More held-out rows could help"):
             certificate.require(
                 name, (certificate.claim(name).observed + certificate.claim(name).bound) / 2
             )
@@ -247,7 +247,7 @@ def test_a_metric_with_no_theorem_under_a_threshold_has_no_guarantee(monkeypatch
     certificate = model.fit(X, Y).certificate_
     assert certificate.claim("novel").bound == 0
     with pytest.raises(AssertionError, match="not guaranteed"):
-        certificate.require("novel", 0)
+        certificate.require("novel", 0.01)
 
 
 @pytest.mark.parametrize("name", NAMES)

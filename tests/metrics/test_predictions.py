@@ -60,7 +60,7 @@ def test_every_metric_works_everywhere(name, groups):
         c.verify(MODEL, X, Y, baseline=baseline, **given)
 
     lead = c.claims[0]
-    assert (lead.risk, c.claim(name)) == (name, lead)
+    assert (lead.risk, c.claim(name, side=lead.side)) == (name, lead)
     asked = [x for x in c.claims if x.risk == name and x.family not in ("classes", "precisions")]
     for claim in asked:
         c.require(name, claim.bound, subgroup=claim.subgroup, side=claim.side)
@@ -87,7 +87,7 @@ def test_the_advice_is_about_right(name):
         for k in (1, 5)
     )
     with pytest.raises(AssertionError) as error:
-        once.require(name, tiled.claims[0].bound)
+        once.require(name, tiled.bound, side=tiled.claims[0].side)
     assert 2800 < int(re.search(r"about ([\d,]+)", str(error.value))[1].replace(",", "")) < 4500
 
 
@@ -372,7 +372,8 @@ def test_flat_metrics_have_plain_and_distinct_keys():
     flat = c.to_metrics()
     assert all(re.fullmatch(r"[\w-]{1,250}", key) and type(x) is float for key, x in flat.items())
     assert len({key.casefold() for key in flat}) == len(flat)
-    assert flat["recall_gap_on_50K_lower_bound"] == c.claim("recall_gap", side="lower").bound
+    key = "recall_gap_on_50K__ea1c533d48d7_lower_bound"
+    assert flat[key] == c.claim("recall_gap", side="lower").bound
     assert sum(key.endswith("bound") for key in flat) == len(c.claims) - 1  # One recall is twice.
     with pytest.warns(UserWarning, match="exact copies"):
         doubted = certify_model(MODEL, np.tile(X, (2, 1)), np.tile(Y, 2)).to_metrics()
@@ -391,7 +392,7 @@ def test_scores_that_depend_on_the_batch():
         first, second = (certify_model(model, X, Y, metrics=x) for x in ("brier", ["f1", "brier"]))
     assert (first.guaranteed, second.guaranteed, second.claim("brier").bound) == (False, True, 1)
     with pytest.raises(AssertionError, match="not guaranteed"):
-        second.require("f1", 0.1).require("brier", 1)
+        second.require("f1", 0.1).require("brier", 0.99)
 
 
 @pytest.mark.parametrize("y_true", [None, Y])
