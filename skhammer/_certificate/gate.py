@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from .. import _validation as validation
+from .._metrics import ERROR
 from .._metrics.base import Sampling
 from .._metrics.differences import N_UNLABELLED, argument_of
 from .._metrics.measurements import LEAD, Measurement
@@ -77,9 +78,13 @@ def _best_gain_from_labels(evidence: Evidence, claim: Claim) -> float:
     measurement = evidence.measurement_of(claim)
     n_rows = 0.0
     if isinstance(evidence.selection, Transfer):
+        errors = next(other for other in evidence.measurements if other.metric == ERROR).counts
+        old_error = errors.mean
         for step in evidence.selection.steps:
-            if not step.drawn:  # A refit takes no labels.
-                n_rows += step.n_unlabelled / step.n_rows * evidence.selection.source.n_units
+            old_error = max(old_error - step.better[0] / step.n_rows, 0)
+            if not step.drawn:  # A refit takes no labels. Others can gain where the old one errs.
+                n_rows += min(step.n_unlabelled / step.n_rows, old_error) * errors.size
+            old_error += step.worse[0] / step.n_rows
     elif "baseline" in measurement.metric.needs:
         entry = measurement.counts.take([measurement.on.index(subject_of(claim))])
         n_rows = min(argument_of(entry, N_UNLABELLED).item(), entry.total)

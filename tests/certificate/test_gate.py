@@ -54,7 +54,7 @@ def test_the_message_gives_the_bound_and_the_limit():
     start = "The miss rate is only shown to be at most 6.29%, and the limit is 5.5%. It was 5.00%"
     with pytest.raises(AssertionError, match=f"^{start} on 1,000 rows"):
         c.require("error", 0.055)
-    with pytest.raises(AssertionError, match="more than 1,000,000,000 rows"):
+    with pytest.raises(AssertionError, match="more than 1,000,000,000 held-out rows"):
         c.require("error", 0.05 + 1e-9)
 
 

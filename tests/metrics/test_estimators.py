@@ -226,7 +226,10 @@ def test_exact_bounds_under_a_threshold(target, positive):
         precision = 1 - clopper_pearson(np.sum(wrong & flagged), flagged.sum(), 0.035 / 1025)
         recall = 1 - one_sided(wrong[truth], 0.035)
         expected["f1", None] = 2 / (1 / precision + 1 / recall)
-    claimed = {(risk, x): certificate.claim(risk, subgroup=x).bound for risk, x in expected}
+    claimed = {
+        (risk, x): certificate.claim(risk, subgroup=x, side=METRICS[risk].side).bound
+        for risk, x in expected
+    }
     assert claimed == pytest.approx(expected, rel=1e-9)
     fresh = certify_predictions(Y, y_score=model.predict_proba(X), pos_label=positive, delta=0.07)
     assert certificate.claim("roc_auc").bound == pytest.approx(fresh.claims[0].bound)

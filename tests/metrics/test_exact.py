@@ -81,7 +81,8 @@ def test_observed_gaps_are_fairlearns(name):
     c = certificate(f"{name}_gap", subgroups=PART)
     for side in "upper", "lower":
         assert c.claim(f"{name}_gap", side=side).observed == pytest.approx(frame.difference())
-    assert {x: c.claim(name, subgroup=x).observed for x in "abc"} == pytest.approx(
+    side = "lower" if name == "recall" else "upper"
+    assert {x: c.claim(name, subgroup=x, side=side).observed for x in "abc"} == pytest.approx(
         dict(frame.by_group)
     )
 

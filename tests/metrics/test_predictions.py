@@ -63,7 +63,8 @@ def test_every_metric_works_everywhere(name, groups):
     assert (lead.risk, c.claim(name, side=lead.side)) == (name, lead)
     asked = [x for x in c.claims if x.risk == name and x.family not in ("classes", "precisions")]
     for claim in asked:
-        c.require(name, claim.bound, subgroup=claim.subgroup, side=claim.side)
+        if claim.bound != 0:  # A gap may be shown to be at least 0, which is no limit.
+            c.require(name, claim.bound, subgroup=claim.subgroup, side=claim.side)
     last = asked[-1]
     if last.observed != last.bound:
         halfway = (last.observed + last.bound) / 2
@@ -259,7 +260,7 @@ def test_selection_rates_need_no_labels():
 
 def test_the_gate_names_a_subgroup_with_nothing_to_count():
     c = certify_predictions(Y, PRED, metrics="recall_gap", subgroups=np.where(Y, "a", SEX))
-    with pytest.raises(AssertionError, match="every class or subgroup, and one has none"):
+    with pytest.raises(AssertionError, match="every class or subgroup, and in at least two"):
         c.require("recall_gap", 0.2)
 
 

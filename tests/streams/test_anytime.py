@@ -114,7 +114,9 @@ def test_exact_values(groups):
     }
     jaccard = 1 - upper((Y == 1) | (PRED == 1), wrong)
     expected["f1", 1, None] = 2 * jaccard / (1 + jaccard)
-    found = {key: c.claim(*key[:2], subgroup=key[2]).bound for key in expected}
+    found = {
+        key: c.claim(*key[:2], subgroup=key[2], side=METRICS[key[0]].side).bound for key in expected
+    }
     assert found == pytest.approx(expected, rel=1e-8)
     assert (c.average_bound, c.sharp_average_bound) == (None, None)
 
