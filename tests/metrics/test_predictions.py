@@ -369,7 +369,9 @@ def test_sides():
 def test_flat_metrics_have_plain_and_distinct_keys():
     names = np.array(["<=50K", ">50K"])
     part = np.array(["a/../b", "A b", "é" * 300])[np.arange(600) % 3]
-    c = certify_predictions(names[Y], names[PRED], metrics="recall_gap", subgroups=part)
+    c = certify_predictions(
+        names[Y], names[PRED], metrics="recall_gap", pos_label=">50K", subgroups=part
+    )
     flat = c.to_metrics()
     assert all(re.fullmatch(r"[\w-]{1,250}", key) and type(x) is float for key, x in flat.items())
     assert len({key.casefold() for key in flat}) == len(flat)

@@ -150,7 +150,7 @@ def test_it_says_which_kind_it_is():
         assert ("anytime" in write(c), "anytime" in write(once)) == (True, False)
     with pytest.raises(AssertionError, match=r"could help: about \d.* check again as often"):
         c.require("error", once.bound)
-    with pytest.raises(AssertionError, match="after every batch.* use anytime=True"):
+    with pytest.raises(AssertionError, match=r"after every batch.* use anytime=True"):
         once.require("error", once.bound - 0.001)
     document = json.loads(c.to_json())
     document["measurements"][0]["method"] = "binomial"
