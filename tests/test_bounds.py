@@ -176,7 +176,6 @@ def test_bad_arguments(call, message):
         call()
 
 
-def test_a_confidence_given_as_delta_warns():
-    with pytest.warns(UserWarning, match=r"pass delta=0\.05") as caught:
+def test_a_confidence_given_as_delta_is_refused():
+    with pytest.raises(ValueError, match=r"pass delta=0\.05"):
         bounds.pointwise_bound(1, 9, 0, delta=0.95)
-    assert caught[0].filename == __file__

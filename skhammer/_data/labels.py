@@ -1,11 +1,13 @@
 """Read one column of labels or of groups, whatever holds it, into integer codes."""
 
-import math
+import re
 import reprlib
+import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,10 +15,20 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from .. import _validation as validation
-from .._certificate.claims import as_label
+from .._certificate.claims import as_label, as_subject
 from .._metrics.counts import UNLABELLED
 from .._typing import Codes, Label, Labels, Rows
 from .._validation import brief
+from .tables import categories
+
+# How a call can declare its classes.
+IN_LABELS = "list every class in labels="
+BY_CATEGORIES = "give the column a categorical type that lists them"
+
+_MARKERS = {"?", "#n/a", "<na>", "n/a", "nan", "null", -99, -100, -999, -9999}
+_LARGE_MARKERS = {99, 255, 999, 9999}
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\ufeff"))
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,7 @@ class LabelColumn:
     labels: Labels
     codes: Codes
     name: str = "y"  # What messages call it.
+    declared: frozenset[Label] = frozenset()  # By a categorical type, or a model's ``classes_``.
 
     @classmethod
     def unlabelled(cls, n_rows: int) -> Self:
@@ -47,6 +60,25 @@ class LabelColumn:
     def stored(self) -> list[Label]:
         """The labels as a certificate stores them."""
         return list(map(as_label, self.labels.tolist()))
+
+    @property
+    def known(self) -> frozenset[Label]:
+        return self.declared.union(self.stored)
+
+    @property
+    def subject(self) -> str:
+        """Its name for the start of a sentence. An argument's keeps its case."""
+        return re.sub("^the ", "The ", self.name)
+
+    @property
+    def counts(self) -> dict[Label, int]:
+        """The number of rows with each label."""
+        counts = np.bincount(self.codes[self.codes != UNLABELLED], minlength=self.labels.size)
+        return dict(zip(self.stored, counts.tolist(), strict=True))
+
+    def most_rows(self, labels: list[Label]) -> int:
+        """Return the rows of the commonest of these labels."""
+        return max(map(self.counts.__getitem__, labels))
 
     def take(self, rows: Rows) -> "LabelColumn":
         """Return some rows, and only their labels."""
@@ -68,6 +100,8 @@ def as_array(values: object) -> Labels:
     """Convert without letting NumPy spell a missing value or a number as text."""
     if isinstance(values, list | tuple):
         return np.asarray(values, dtype=object)
+    if hasattr(getattr(values, "type", None), "value_type"):  # Arrow loses a dictionary's nulls.
+        return np.asarray(cast(Any, values).to_pylist(), dtype=object)
     if np.ma.is_masked(values):
         return np.where(np.ma.getmaskarray(values), None, values)  # type: ignore[call-overload]
     return np.asarray(values)
@@ -76,6 +110,11 @@ def as_array(values: object) -> Labels:
 def is_blank(value: object) -> bool:
     """Tell whether this is a missing value, or text with nothing in it."""
     return validation.is_missing(value) or (isinstance(value, str) and not value.strip())
+
+
+def has_blank(classes: object) -> bool:
+    """Tell whether some declared classes, if there are any, include blank text."""
+    return isinstance(classes, Iterable) and any(map(is_blank, classes))
 
 
 def number_values(name: str, values: list[Any]) -> tuple[list[Any], Codes]:
@@ -101,8 +140,9 @@ def _of_one_type(name: str, labels: Labels) -> Labels:
     return labels
 
 
-def _sort_out(name: str, vector: Labels, *, keeps_blank: bool) -> LabelColumn:
+def _sort_out(name: str, container: object, vector: Labels, *, keeps_blank: bool) -> LabelColumn:
     """Sort the distinct values, and code the rows. All else then costs nothing for each row."""
+    declared = frozenset(map(as_label, categories(container)))
     if vector.dtype == object:  # Hashing takes linear time, and needs no order.
         values, codes = number_values(name, vector.tolist())
         distinct = np.fromiter(values, object)
@@ -112,8 +152,8 @@ def _sort_out(name: str, vector: Labels, *, keeps_blank: bool) -> LabelColumn:
 
     if distinct.dtype.kind not in "OU":
         missing = distinct != distinct
-    elif keeps_blank and all(isinstance(value, str) for value in distinct):
-        missing = np.zeros(distinct.size, dtype=bool)
+    elif keeps_blank or has_blank(declared):
+        missing = np.fromiter(map(validation.is_missing, distinct), bool)
     else:
         missing = np.fromiter(map(is_blank, distinct), bool)
 
@@ -123,7 +163,7 @@ def _sort_out(name: str, vector: Labels, *, keeps_blank: bool) -> LabelColumn:
     order = np.argsort(labels)
     positions = np.full(distinct.size, UNLABELLED, dtype=np.int32)
     positions[np.flatnonzero(~missing)[order]] = np.arange(order.size)
-    return LabelColumn(labels[order], positions[codes], name)
+    return LabelColumn(labels[order], positions[codes], name, declared)
 
 
 def read_column(
@@ -131,8 +171,8 @@ def read_column(
 ) -> LabelColumn:
     """Read a column of class labels, of which any may be missing.
 
-    Blank text is missing too. With `keeps_blank`, a column of nothing but text is taken as it is,
-    as scikit-learn takes it. `if_scores` is the way out, should the column hold scores.
+    Blank text is missing too, unless it is declared as a class: then pass `keeps_blank`.
+    `if_scores` is the way out, should the column hold scores.
     """
     array = as_array(values)
     if array.ndim not in (1, 2) or array.size != len(array) or not array.size:
@@ -143,7 +183,7 @@ def read_column(
         raise ValueError(message.rstrip())
     validation.check_size(array.size, 1)
 
-    column = _sort_out(name, array.ravel(), keeps_blank=keeps_blank)
+    column = _sort_out(name, values, array.ravel(), keeps_blank=keeps_blank)
     labels = column.labels
     if labels.dtype.kind == "f":
         scores = labels[np.isinf(labels) | (labels != np.floor(labels))]
@@ -179,6 +219,17 @@ def read_target(y: ArrayLike | None) -> LabelColumn:
         column = LabelColumn(column.labels.astype(str), column.codes)
     # Twice each, since it would take labels that never repeat for a regressor's targets.
     check_classification_targets(column.labels.repeat(2))
+    column = replace(column, declared=frozenset(map(as_label, categories(y))))
+    try:
+        refuse_spellings([column], BY_CATEGORIES)
+    except ValueError as error:
+        validation.warn(str(error))
+    for label in column.stored:
+        if label not in column.declared and is_marker(label, column):
+            validation.warn(
+                f"y has the label {label!r}, which will count as a class. If it marks a missing "
+                f"value, remove those rows. Else {BY_CATEGORIES}."
+            )
     return column
 
 
@@ -197,13 +248,41 @@ def as_learnable(y: ArrayLike) -> ArrayLike:
 
 
 def spelling(label: object) -> object:
-    """Return what the spellings of one label share."""
-    text = str(label).casefold().strip().strip("\"'").removesuffix(".")
-    try:
-        number = float({"false": "0", "true": "1"}.get(text, text))
-    except ValueError:
-        return text
-    return text if math.isnan(number) else number
+    """Return what the spellings of a label share, whatever their type, case, spaces or quotes."""
+    if isinstance(label, tuple):
+        return tuple(map(spelling, label))
+    text = unicodedata.normalize("NFKC", str(label)).translate(_INVISIBLE).casefold()
+    text = " ".join(text.split()).strip("\"' ").removesuffix(".")
+    text = {"false": "0", "true": "1"}.get(text, text)
+    return Decimal(text) if _NUMBER.fullmatch(text) else text
+
+
+def refuse_spellings(columns: list[LabelColumn], declare: str) -> None:
+    """Refuse two values that differ only in their spelling, unless one column declares both."""
+    first: dict[object, tuple[LabelColumn, object]] = {}
+    for column in columns:
+        for value in map(as_subject, column.labels.tolist()):
+            earlier, other = first.setdefault(spelling(value), (column, value))
+            if other == value or any({other, value} <= known.declared for known in columns):
+                continue
+            finding = f"{earlier.subject} has {other!r}, and {column.name} has {value!r}"
+            if earlier is column:
+                finding = f"{column.subject} has both {other!r} and {value!r}"
+            if not finding.isascii():  # They may look the same.
+                finding += f" ({other!a} and {value!a})"
+            remedy = f"Spell them alike or, if they really differ, {declare}."
+            if isinstance(other, str) != isinstance(value, str):
+                remedy = "Convert both to one type."
+            raise ValueError(f"{finding}, which would count as two. {remedy}")
+
+
+def is_marker(label: Label, column: LabelColumn) -> bool:
+    """Tell whether this is a usual way to write a missing label, and hardly ever a class."""
+    meaning = spelling(label)
+    if meaning in _LARGE_MARKERS:  # Not among the codes of many classes.
+        others = set(map(spelling, column.stored)) - {meaning}
+        return bool(others) and others <= set(range(-1, 50))
+    return meaning in _MARKERS
 
 
 def with_labels(classes: Labels, more: Labels) -> Labels:
@@ -236,8 +315,11 @@ def encode(labels: Labels, classes: Labels) -> Codes:
     return codes
 
 
-def encode_groups(groups: ArrayLike | None, n_rows: int) -> Codes | None:
-    """Number the groups by first appearance, so that no split depends on their names."""
+def encode_groups(groups: ArrayLike | None, n_rows: int, *, as_given: bool = False) -> Codes | None:
+    """Number the groups by first appearance, so that no split depends on their names.
+
+    To count again what has been certified, take them `as_given`.
+    """
     if groups is None:
         return None
     if isinstance(groups, list) and all(isinstance(name, tuple) for name in groups):
@@ -245,8 +327,10 @@ def encode_groups(groups: ArrayLike | None, n_rows: int) -> Codes | None:
     names = as_array(groups)
     if names.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"groups must name one group per row, {n_rows} in all; got {names.shape}.")
-    column = _sort_out("groups", names.ravel(), keeps_blank=True)
+    column = _sort_out("groups", groups, names.ravel(), keeps_blank=as_given)
     refuse_missing(column, "A row with no group may have one of its own.")
+    if column.labels.dtype.kind in "OU" and not as_given:
+        refuse_spellings([column], BY_CATEGORIES)
     _, first_rows = np.unique(column.codes, return_index=True)
     return column.recoded(np.argsort(np.argsort(first_rows)))
 

@@ -1,20 +1,19 @@
 """Read the user's ``subgroups``."""
 
 import reprlib
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import gen_batches
 
-from .. import _validation as validation
 from .._certificate.claims import MISSING, as_subject
 from .._typing import Codes, SubgroupsLike, Subject, Table
 from .._validation import MAX_SUBGROUPS
-from .labels import number_values, spelling
-from .tables import length, take
+from .labels import BY_CATEGORIES, LabelColumn, is_blank, number_values, refuse_spellings
+from .tables import as_list, categories, column_names, length, take
 
 
 def _named_columns(table: Any) -> Iterable[tuple[object, Table]]:  # noqa: ANN401
@@ -22,7 +21,7 @@ def _named_columns(table: Any) -> Iterable[tuple[object, Table]]:  # noqa: ANN40
     if isinstance(table, Mapping) or (hasattr(table, "iloc") and table.ndim == 2):
         return table.items()
     if hasattr(table, "columns"):  # Polars or Arrow.
-        return [(name, table[name]) for name in getattr(table, "column_names", table.columns)]
+        return [(name, table[name]) for name in column_names(table)]
     if isinstance(table, list | tuple) and table and isinstance(table[0], list | np.ndarray):
         return enumerate(np.array(table, dtype=object).reshape(len(table), -1).T)
     if len(getattr(table, "shape", ())) != 2 or issparse(table):
@@ -30,27 +29,6 @@ def _named_columns(table: Any) -> Iterable[tuple[object, Table]]:  # noqa: ANN40
     if table.shape[1] > 1:
         return enumerate(np.asarray(table).T)
     return [(None, table[:, 0])]
-
-
-def _as_list(column: Table) -> list[object]:
-    """Return a column's values as Python objects."""
-    values: Any = column
-    if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
-        return list(values)  # tolist() would give nanoseconds.
-    if str(getattr(values, "dtype", "")) == "category":
-        values = values.astype(object)  # Else a missing value respells the other intervals.
-    for name in "tolist", "to_list", "to_pylist":
-        if hasattr(values, name):
-            return getattr(values, name)()
-    return list(values)
-
-
-def _categories(column: Table) -> list[Subject]:
-    """Return the values that a pandas Categorical or a Polars Enum declares, used or not."""
-    categories: Any = getattr(getattr(column, "dtype", None), "categories", None)
-    if length(categories) and hasattr(categories, "dtype"):
-        return list(map(as_subject, _as_list(categories)))
-    return []
 
 
 def _in_order(value: Subject) -> tuple[int, float, str]:
@@ -76,30 +54,31 @@ def _check_shape(what: str, column: Table, n_rows: int, *, is_named: bool) -> No
     raise ValueError(message)
 
 
-def _warn_of_spellings(what: str, subjects: list[Subject]) -> None:
-    first: dict[object, str] = {}
-    for subject in subjects:
-        if isinstance(subject, str) and first.setdefault(spelling(subject), subject) != subject:
-            validation.warn(
-                f"{what} has both {first[spelling(subject)]!r} and {subject!r}, which count as two "
-                "subgroups. If they are one, spell them alike."
-            )
-            return
+def _as_subgroup(value: object, declared: Set[Subject]) -> Subject:
+    """Return a value as a certificate stores it. Blank text is missing, unless it is declared."""
+    subject = as_subject(value)
+    if subject in declared:
+        return subject
+    if isinstance(subject, tuple):
+        return tuple(None if is_blank(part) else part for part in subject)
+    return MISSING if is_blank(subject) else subject
 
 
-def _code(what: str, column: Table, n_rows: int, room: int) -> tuple[list[Subject], Codes]:
+def _code(
+    what: str, column: Table, n_rows: int, room: int, certified: Set[Subject]
+) -> tuple[list[Subject], Codes]:
     """Return a column's values and categories, sorted, and each row's position among them."""
     numbers: dict[Subject, int] = {}
-    for category in _categories(column):
-        numbers.setdefault(category, len(numbers))
+    for category in categories(column):
+        numbers.setdefault(as_subject(category), len(numbers))
+    declared = frozenset([*numbers, *certified])
     codes = np.empty(n_rows, dtype=np.int32)
     for batch in gen_batches(n_rows, 2**14):
         rows = np.arange(batch.start, batch.stop)
-        values, positions = number_values(what, _as_list(take(column, rows)))
+        values, positions = number_values(what, as_list(take(column, rows)))
         numbered = []
         for value in values:
-            subject = MISSING if value is None else as_subject(value)
-            numbered.append(numbers.setdefault(subject, len(numbers)))
+            numbered.append(numbers.setdefault(_as_subgroup(value, declared), len(numbers)))
         if len(numbers) > room:
             raise ValueError(
                 f"{what} makes more than the limit of {MAX_SUBGROUPS:,} subgroups, with values "
@@ -110,7 +89,8 @@ def _code(what: str, column: Table, n_rows: int, room: int) -> tuple[list[Subjec
         codes[batch] = np.take(numbered, positions)
 
     subjects = sorted(numbers, key=_in_order)
-    _warn_of_spellings(what, subjects)
+    listing = replace(LabelColumn.listing(what, subjects), declared=cast(Any, declared))
+    refuse_spellings([listing], BY_CATEGORIES)
     ranks = dict(zip(subjects, range(len(subjects)), strict=True))
     return subjects, np.array([ranks[subject] for subject in numbers], dtype=np.int32)[codes]
 
@@ -123,17 +103,25 @@ class Subgroups:
     columns: list[tuple[int, Codes]]  # The number of values, and each row's.
 
     @classmethod
-    def check(cls, subgroups: SubgroupsLike, n_rows: int) -> Self | None:
-        """Build them from the user's argument."""
+    def check(
+        cls, subgroups: SubgroupsLike, n_rows: int, certified: Iterable[Subject] = ()
+    ) -> Self | None:
+        """Build them from the user's argument. Those of a certificate are taken as they are."""
         if subgroups is None:
             return None
+        values_certified = set(certified)
+        for subject in list(values_certified):
+            if isinstance(subject, tuple) and len(subject) > 1:  # It may start with its column.
+                values_certified |= {subject[1], subject[1:]} - {None}
         names: list[Subject] = []
         columns = []
         for key, column in _named_columns(subgroups):
             name = str(key) if isinstance(key, tuple) else as_subject(key)
             what = "subgroups" if name is None else f"The column {name!r} of subgroups"
             _check_shape(what, column, n_rows, is_named=name is not None)
-            values, codes = _code(what, column, n_rows, MAX_SUBGROUPS - len(names))
+            values, codes = _code(
+                what, column, n_rows, MAX_SUBGROUPS - len(names), values_certified
+            )
             columns.append((len(values), codes))
             for value in values:
                 if name is None:

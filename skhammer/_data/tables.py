@@ -50,24 +50,64 @@ def check_lengths(remedy: str = "Pass one entry per row.", **arguments: object) 
     return n_rows
 
 
+def _is_reordered(index: Any, other: Any) -> bool:  # noqa: ANN401
+    """Tell whether two pandas indexes, which are not equal, name the same rows."""
+    if len(index) != len(other) or index.nlevels != other.nlevels:
+        return False
+    return bool(index.isin(other).all() and other.isin(index).all())
+
+
 def check_index(**arguments: object) -> None:
-    """Warn of a pandas object with the first one's index in another order. Position counts."""
-    first = None
-    expected: Any = None
-    for name, values in arguments.items():
-        parts: Any = values.values() if isinstance(values, Mapping) else [values]
-        for index in [part.index for part in parts if hasattr(part, "iloc")]:
-            if first is None:
-                first = name
-                expected = index
-            is_alike = len(index) == len(expected) and index.nlevels == expected.nlevels
-            if is_alike and not index.equals(expected) and index.isin(expected).all():
-                validation.warn(
-                    f"{name} has the index of {first} in another order, but is read by position. "
-                    f"To match rows by the index, pass {name}.loc[{first}.index]. If the positions "
-                    f"are right, pass {name}.to_numpy()."
-                )
-                break
+    """Refuse pandas objects whose rows could be matched by position or by index, differently."""
+    indexes: dict[str, Any] = {}  # The distinct ones.
+    for argument, values in arguments.items():
+        parts: Any = {argument: values}
+        if isinstance(values, Mapping):
+            parts = {f"{argument}[{key!r}]": part for key, part in values.items()}
+        for name, part in parts.items():
+            if not hasattr(part, "iloc") or any(map(part.index.equals, indexes.values())):
+                continue
+            for first, index in indexes.items():
+                if _is_reordered(index, part.index):
+                    raise ValueError(
+                        f"{name} has the index of {first} in another order, so their rows could "
+                        f"be matched in two ways. To match them by index, pass "
+                        f"{name}.loc[{first}.index]. To match them by position, pass "
+                        f"{name}.set_axis({first}.index), or {name}.to_numpy()."
+                    )
+            indexes[name] = part.index
+
+
+def column_names(table: object) -> list[Any]:
+    """Return the names of the columns of a pandas, Polars or Arrow table, or else none."""
+    return list(getattr(table, "column_names", getattr(table, "columns", ())))
+
+
+def as_list(column: Any) -> list[Any]:  # noqa: ANN401
+    """Return a column's values as Python objects."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "mM":
+        return list(column)  # tolist() would give nanoseconds.
+    if str(getattr(column, "dtype", "")) == "category":
+        column = column.astype(object)  # Else a missing value respells the other intervals.
+    for name in "tolist", "to_list", "to_pylist":
+        if hasattr(column, name):
+            return getattr(column, name)()
+    return list(column)
+
+
+def categories(column: Any) -> list[Any]:  # noqa: ANN401
+    """Return the values that a categorical type declares, used or not."""
+    names = column_names(column)
+    if len(names) == 1:
+        column = column[names[0]]
+    if _library(column) == "pyarrow" and hasattr(getattr(column, "type", None), "index_type"):
+        return column.unique().dictionary.to_pylist()
+    declared = getattr(getattr(column, "dtype", None), "categories", None)
+    if declared is None:
+        return []
+    if not hasattr(declared, "dtype"):  # A Polars Categorical shares its list with other columns.
+        declared = column.drop_nulls().unique()
+    return as_list(declared)
 
 
 def width(X: Table) -> int | None:

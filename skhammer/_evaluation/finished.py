@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -15,31 +15,29 @@ from .._certificate.evidence import Evidence
 from .._certificate.selection import NoSelection
 from .._certificate.storage import provenance
 from .._checks.copies import check_copies, check_fitted_rows
-from .._checks.labels import misspelt_baseline, only_differing_rows, unknown_labels
 from .._checks.recount import check_batches, check_scores, only_about
+from .._checks.sampling import check_stream, only_differing_rows
 from .._checks.surroundings import check_group_count
+from .._data.agreement import Columns, check_finished
 from .._data.columns import (
     CodedLabels,
-    Columns,
-    check_direction,
-    check_models,
-    check_predictions,
+    read_declared,
     read_labels,
     read_output,
     read_predictions,
-    read_score_column,
     read_truth,
 )
-from .._data.labels import LabelColumn, encode_groups
+from .._data.labels import LabelColumn, encode_groups, is_one_per_row
+from .._data.scores import check_direction, has_two_columns, read_scores
 from .._data.subgroups import Subgroups
 from .._data.tables import check_index
-from .._fitting.predictions import RESPONSES, Response, call_in_batches, check_has_scores
+from .._fitting.predictions import Response, call_in_batches, check_has_scores
 from .._fitting.wrappers import describe, unwrap_frozen
 from .._metrics import ERROR_DIFFERENCE, ROC_AUC
 from .._metrics.base import SCORES, Input, Metric
 from .._metrics.counts import UNLABELLED, Predictions
-from .._metrics.measurements import MetricSet, cost_or_error, requested_metrics
-from .._typing import Codes, Floats, Json, Predictor, Rows, SubgroupsLike, Table
+from .._metrics.measurements import MetricSet, cost_or_error, default_positive, requested_metrics
+from .._typing import Codes, Floats, Json, Labels, Predictor, Rows, SubgroupsLike, Table
 from .certificate import Certificate, conclude
 from .verify import check_model
 
@@ -52,8 +50,8 @@ class _Request:
 
     metrics: object
     pos_label: object
-    has_labels: bool
-    groups: Codes | None
+    declared: LabelColumn | None
+    given_groups: Codes | None
     subgroups: Subgroups | None
     cost_matrix: ArrayLike | None
     anytime: bool
@@ -64,6 +62,17 @@ class _Request:
     def __post_init__(self) -> None:
         if not isinstance(self.anytime, bool | np.bool_):
             raise validation.invalid("anytime", self.anytime, "True or False")
+
+    @cached_property
+    def groups(self) -> Codes | None:
+        """Groups of one row each are rows. In a stream, a later look may have larger ones."""
+        if is_one_per_row(self.given_groups) and not self.anytime:
+            return None
+        return self.given_groups
+
+    @property
+    def sorted_costs(self) -> ArrayLike | None:
+        return _in_sorted_order(self.cost_matrix, self.declared)
 
     @property
     def unit(self) -> str:
@@ -96,12 +105,12 @@ def _requested(request: _Request, truth: LabelColumn, lacking: Mapping[Input, st
 def _metric_set(request: _Request, requested: list[Metric], coded: CodedLabels) -> MetricSet:
     """Tie the metrics to the classes, and add the usual ones if every row has what they need."""
     metrics = MetricSet(
-        cost_or_error(request.cost_matrix, coded.classes),
+        cost_or_error(request.sorted_costs, coded.classes),
         tuple(coded.labels[: coded.n_classes]),
         request.unit,
         has_usual=UNLABELLED not in coded.truth and UNLABELLED not in coded.predicted,
         anytime=request.anytime,
-        classes_are_declared=request.has_labels,
+        classes_are_declared=request.declared is not None,
     )
     subgroups = request.subgroups.columns if request.subgroups else ()
     return metrics.asking(requested, request.pos_label, coded.classes, subgroups)
@@ -111,12 +120,11 @@ def _add_difference(
     metrics: MetricSet, coded: CodedLabels, baseline: Codes, doubts: Sequence[Caveat]
 ) -> tuple[MetricSet, list[Caveat]]:
     """Claim the difference. A doubt about the baseline alone voids only the differences."""
-    doubts = [*doubts, *misspelt_baseline(coded, baseline)]
     if doubts and "baseline" not in metrics.lead.needs:
         differences = [metric for metric in metrics.requested if "baseline" in metric.needs]
         metrics = replace(metrics, unproved=(*metrics.unproved, ERROR_DIFFERENCE, *differences))
         doubts = [only_about(doubt, "the difference") for doubt in doubts]
-    caveats = [*unknown_labels(coded, baseline), *only_differing_rows(coded, baseline), *doubts]
+    caveats = [*only_differing_rows(coded, baseline), *doubts]
     return replace(metrics, last=(ERROR_DIFFERENCE,)), caveats
 
 
@@ -130,6 +138,8 @@ def _certify(
     baseline_doubts: Sequence[Caveat] = (),
 ) -> Certificate:
     """Count, bound and claim. Nothing was chosen on these rows, so nothing is paid."""
+    if request.anytime:
+        check_stream(coded, request.groups, request.subgroups)
     facts = {"metadata": request.metadata} if request.metadata else {}
     details = provenance.of_predictions(metrics, predictions, **facts)
     if coded.baseline is not None:
@@ -156,6 +166,28 @@ def _in_sorted_order(cost_matrix: ArrayLike | None, labels: LabelColumn | None) 
     if costs.shape != (order.size, order.size):
         return costs  # It is refused with any other matrix of a wrong shape.
     return costs[np.ix_(order, order)]
+
+
+def _with_scores(
+    predictions: Predictions,
+    y_score: ArrayLike,
+    request: _Request,
+    metrics: MetricSet,
+    classes: Labels,
+) -> Predictions:
+    """Add the scores of the positive class."""
+    positive = cast(int, metrics.positive)
+    scores, probabilities = read_scores(y_score, classes, positive, request.declared)
+    if any("probabilities" in metric.needs for metric in metrics.requested):
+        if probabilities is None:
+            raise ValueError(
+                "The two columns of y_score do not add up to 1, so they are no probabilities. For "
+                "logits, pass scipy.special.softmax(y_score, axis=1)."
+            )
+        if request.pos_label is None and not has_two_columns(y_score):
+            default_positive(classes.tolist(), "pos_label")  # Only the AUC has a convention.
+    check_direction(y_score, scores, predictions.truth == positive, classes[positive])
+    return replace(predictions, scores=scores, probabilities=probabilities)
 
 
 def _name_column(column: object) -> str:
@@ -198,7 +230,8 @@ def certify_predictions(
         The predicted labels. They bring claims on the error, and each class's recall and precision.
     y_score : array-like of shape (n_samples,) or (n_samples, 2), default=None
         The score of `pos_label`, or a column for each class, named by it or else in sorted order.
-        "brier" needs probabilities. If `metrics` is None, the ROC AUC is claimed.
+        Two columns that do not add up to 1, such as logits, count by their difference. "brier"
+        needs probabilities. If `metrics` is None, the ROC AUC is claimed.
     metrics : str or list of str, default=None
         Metrics to claim beside the usual ones, on all rows and in each subgroup: "accuracy",
         "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "npv",
@@ -206,13 +239,15 @@ def certify_predictions(
         "error_gap", "false_positive_rate_gap", "recall_gap" or "selection_rate_gap"; and with a
         `baseline`, "error_difference" or "recall_difference". The first leads the printout.
     pos_label : label, default=None
-        The positive class, for those of `metrics` that have one. With two classes the default is
-        the second in sorted order; with more, it must be given.
+        The positive class, for those of `metrics` that have one. It has a default only where the
+        labels are 0 and 1, -1 and 1, or booleans. The AUC follows ``roc_auc_score``.
     labels : array-like of shape (n_classes,), default=None
-        Every class, if some may not occur in these rows.
+        Every class, if some may not occur in these rows. They are taken as they are, even those
+        that look like two spellings of one class, or like a mark for a missing label.
     groups : array-like of shape (n_samples,), default=None
         The patient, document or other independent unit that each row belongs to. Each row then
-        weighs one over its group's size, and the bounds are about new groups.
+        weighs one over its group's size, and the bounds are about new groups. A group for each
+        row declares the rows independent, and gives their own bounds.
     subgroups : array-like of shape (n_samples,), data frame or dict of columns, default=None
         Each value of each column is a subgroup, and a missing value is one too. One metric's bounds
         hold in all of them together. Ask for one by ``claim("error", subgroup=value)``, or for a
@@ -251,7 +286,7 @@ def certify_predictions(
     (0.923..., 0.895...)
     """
     columns = read_predictions(y_true, y_pred, y_score, baseline, labels)
-    coded = read_labels(columns, check_predictions)
+    coded = read_labels(columns, check_finished)
     check_index(
         y_true=y_true,
         y_pred=y_pred,
@@ -263,10 +298,10 @@ def certify_predictions(
     request = _Request(
         metrics=metrics,
         pos_label=pos_label,
-        has_labels=labels is not None,
-        groups=encode_groups(groups, coded.truth.size),
+        declared=columns.declared,
+        given_groups=encode_groups(groups, coded.truth.size),
         subgroups=Subgroups.check(subgroups, coded.truth.size),
-        cost_matrix=_in_sorted_order(cost_matrix, columns.declared),
+        cost_matrix=cost_matrix,
         anytime=anytime,
         delta=validation.check_delta(delta),
         metadata=provenance.check_metadata(metadata),
@@ -281,17 +316,14 @@ def certify_predictions(
         if metrics is None or not np.size(metrics):
             request = replace(request, metrics=ROC_AUC.name)
     requested = _requested(request, columns.truth, lacking)
-    has_auc = coded.n_classes == 2 and groups is None and columns.truth.is_complete and not anytime
-    if y_score is not None and request.metrics is None and has_auc:
-        requested = [cost_or_error(request.cost_matrix, coded.classes), ROC_AUC]
+    has_auc = coded.n_classes == 2 and request.unit == "row" and not anytime
+    if y_score is not None and request.metrics is None and has_auc and columns.truth.is_complete:
+        requested = [cost_or_error(request.sorted_costs, coded.classes), ROC_AUC]
     claimed = _metric_set(request, requested, coded)
 
     predictions = coded.predictions(groups=request.groups)
     if y_score is not None and any(metric.needs_scores for metric in requested):
-        positive = cast(int, claimed.positive)
-        scores = read_score_column(y_score, coded.classes, positive, columns.declared)
-        check_direction(scores, coded.truth == positive, coded.classes[positive])
-        predictions = replace(predictions, scores=scores, probabilities=scores)
+        predictions = _with_scores(predictions, y_score, request, claimed, coded.classes)
     description = _name_column(y_score if y_pred is None else y_pred)
     return _certify(request, claimed, coded, predictions, f"{GIVEN_BY} {description}")
 
@@ -314,6 +346,7 @@ def certify_model(
     *,
     metrics: str | Sequence[str] | None = None,
     pos_label: object = None,
+    labels: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     subgroups: SubgroupsLike = None,
     baseline: Predictor | None = None,
@@ -345,11 +378,15 @@ def certify_model(
         "error_gap", "false_positive_rate_gap", "recall_gap" or "selection_rate_gap"; and with a
         `baseline`, "error_difference" or "recall_difference". The first leads the printout.
     pos_label : label, default=None
-        The positive class, for those of `metrics` that have one. With two classes the default is
-        the second in sorted order; with more, it must be given.
+        The positive class, for those of `metrics` that have one. It has a default only where the
+        labels are 0 and 1, -1 and 1, or booleans. The AUC follows ``roc_auc_score``.
+    labels : array-like of shape (n_classes,), default=None
+        Every class, if some may not occur in these rows. They are taken as they are, even those
+        that look like two spellings of one class, or like a mark for a missing label.
     groups : array-like of shape (n_samples,), default=None
         The patient, document or other independent unit that each row belongs to. Each row then
-        weighs one over its group's size, and the bounds are about new groups.
+        weighs one over its group's size, and the bounds are about new groups. A group for each
+        row declares the rows independent, and gives their own bounds.
     subgroups : array-like of shape (n_samples,), data frame or dict of columns, default=None
         Each value of each column is a subgroup, and a missing value is one too. One metric's bounds
         hold in all of them together. Ask for one by ``claim("error", subgroup=value)``, or for a
@@ -358,9 +395,9 @@ def certify_model(
         Another such model. ``claim("error_difference")`` then bounds the model's error rate minus
         the baseline's, so a bound below 0 proves the model better.
     cost_matrix : array-like of shape (n_classes, n_classes), default=None
-        ``cost_matrix[i, j]`` is the cost of predicting class j for class i, among the sorted
-        classes of `y` and of the model. A pandas DataFrame is read by its labels. The expected cost
-        is then claimed in place of the error rate.
+        ``cost_matrix[i, j]`` is the cost of predicting class j for class i, in the order of
+        `labels`, or else among the sorted classes of `y` and of the model. A pandas DataFrame is
+        read by its labels. The expected cost is then claimed in place of the error rate.
     anytime : bool, default=False
         True gives wider bounds, which hold at every number of rows at once. Add rows in a random
         order, pass all so far, and check as often as you like. `metrics` may then have only
@@ -392,14 +429,16 @@ def certify_model(
     check_model("model", model)
     if baseline is not None:
         check_model("baseline", baseline)
-    truth = read_truth(X, y, may_be_missing=baseline is not None)
+    declared = read_declared(labels)
+    classes = getattr(model, "classes_", None) if declared is None else declared.labels
+    truth = read_truth(X, y, may_be_missing=baseline is not None, classes=classes)
     check_index(X=X, y=y, groups=groups, subgroups=subgroups)
     X = indexable(X)[0]
     request = _Request(
         metrics=metrics,
         pos_label=pos_label,
-        has_labels=False,
-        groups=encode_groups(groups, truth.codes.size),
+        declared=declared,
+        given_groups=encode_groups(groups, truth.codes.size),
         subgroups=Subgroups.check(subgroups, truth.codes.size),
         cost_matrix=cost_matrix,
         anytime=anytime,
@@ -418,16 +457,17 @@ def certify_model(
     if baseline is not None:
         of_baseline, baseline_doubts = predict_all("baseline", baseline, X, rows)
         baseline_doubts += check_fitted_rows("baseline", baseline, X, rows)
-    coded = read_labels(Columns(truth, predicted, of_baseline), check_models)
+    coded = read_labels(Columns(truth, predicted, of_baseline, declared), check_finished)
     claimed = _metric_set(request, requested, coded)
     positive = claimed.positive
 
-    def read_scores(name: Input, batch: Rows) -> Floats:
-        return Response(RESPONSES[name], positive).of_rows(model, X, coded.classes, batch)
+    def score(name: Input, batch: Rows) -> Floats:
+        return Response.for_metric(name, positive).of_rows(model, X, coded.classes, batch)
 
     predictions = coded.predictions(rows, request.groups)
-    claimed, predictions, doubts = check_scores(read_scores, claimed, predictions, raises=True)
+    claimed, predictions, doubts = check_scores(score, claimed, predictions, raises=True)
     caveats += doubts
-    caveats += check_copies(X, predictions, request.subgroups).caveats
+    if not is_one_per_row(request.given_groups):  # That declares the rows independent.
+        caveats += check_copies(X, predictions, request.subgroups).caveats
     description = describe(unwrap_frozen(model))
     return _certify(request, claimed, coded, predictions, description, caveats, baseline_doubts)

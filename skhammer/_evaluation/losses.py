@@ -12,6 +12,7 @@ from .. import _validation as validation
 from .._certificate.draw import DrawRule, ScoredPool
 from .._certificate.evidence import Evidence
 from .._certificate.selection import DensityDraw
+from .._data.tables import check_index, column_names
 from .._metrics import ERROR
 from .._metrics.counts import Counts
 from .._metrics.losses import Loss
@@ -110,8 +111,8 @@ def _add(losses: Numbers, mask: Numbers | None, max_loss: float, method: str) ->
 
 def _member_names(losses: object, members: list[int]) -> dict[str, str]:
     """Describe, by their numbers, those of these members that a frame's columns name."""
-    columns = getattr(losses, "column_names", getattr(losses, "columns", None))
-    if columns is None:
+    columns = column_names(losses)
+    if not columns:
         return {}
     names: dict[str, str] = {}
     for member in members:
@@ -135,7 +136,7 @@ def _score_matrix(
     """Total each member's held-out losses, without copying the matrix."""
     max_loss = validation.check_positive("max_loss", max_loss)
     matrix = _as_matrix("losses", losses)
-    names = getattr(losses, "columns", None)
+    names = column_names(losses)
     zero_one = matrix.dtype == bool  # The type decides, never the values seen.
     metric = ERROR if zero_one else Loss(max_loss=max_loss)
     method = check_method(method, metric, "row")
@@ -149,6 +150,7 @@ def _score_matrix(
     samples = np.full(matrix.shape[1], matrix.shape[0])
     if held_out is not None:
         validation.check_order("held_out", held_out, names)
+        check_index(losses=losses, held_out=held_out)
         mask = _as_matrix("held_out", held_out)
         if mask.dtype != bool or mask.shape != matrix.shape:
             raise ValueError(
@@ -327,7 +329,7 @@ def certify_set(
         prior=prior,
     )
     if np.asarray(members).dtype == bool:
-        validation.check_order("members", members, getattr(losses, "columns", None))
+        validation.check_order("members", members, column_names(losses))
     chosen = check_members(members, pool.prior.size)
     names = _member_names(losses, chosen.tolist())
     return bound_set(pool, chosen, alpha, {"names": names} if names else None)

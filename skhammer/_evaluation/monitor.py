@@ -1,9 +1,8 @@
 """An alarm for a promise that has stopped holding."""
 
 import math
-import reprlib
 from dataclasses import replace
-from typing import Self
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,20 +10,39 @@ from numpy.typing import ArrayLike
 from .. import _validation as validation
 from .._certificate.claims import as_label
 from .._certificate.storage.migrations import VersionedPickle
-from .._data.columns import check_batch, read_batch, read_labels
-from .._data.labels import LabelColumn
-from .._data.tables import length
+from .._data.agreement import COMMON, Columns, check_labels, refuse_mixed_types
+from .._data.columns import read_declared, read_labels, read_predictions
+from .._data.labels import IN_LABELS, LabelColumn, read_column, refuse_spellings
+from .._data.tables import check_index, length
 from .._display.statements import AT
 from .._display.text import one_line, share
 from .._metrics import METRICS, metric_named
 from .._metrics.counts import Predictions
+from .._metrics.measurements import default_positive
 from .._metrics.rates import Rate
 from .._stats.anytime import N_RISES, run_alarm
-from .._typing import Bools, Floats, Label
+from .._typing import Bools, Floats, Label, Params
 
 # Rows are worked through in whole blocks, so that batches cannot change even the last bit.
 _BLOCK = 512
 _LARGEST = 690.0  # The log of the most evidence that is shown, which is about 1e300.
+_MOST_REMEMBERED = 1000
+
+Samples: TypeAlias = tuple[list[Label], list[Label]]  # Of the true and the predicted labels so far.
+
+
+def _sample(column: LabelColumn) -> list[Label]:
+    """Return each label as often as it occurs, or just often enough to show that it is common."""
+    labels = []
+    for label, count in column.counts.items():
+        labels += [label] * min(count, COMMON)
+    return labels
+
+
+def _after(earlier: list[Label], column: LabelColumn) -> LabelColumn:
+    """Return a column that stands for all rows so far."""
+    joined = read_column(column.name, earlier + _sample(column), keeps_blank=True)
+    return replace(joined, declared=column.declared)
 
 
 def _rates() -> dict[str, Rate]:
@@ -44,7 +62,7 @@ class RiskMonitor(VersionedPickle):
     rows need not be i.i.d., but which get labelled must not depend on whether the model was right.
     Silence is no proof that the limit holds: for that, see :func:`certify_predictions`.
 
-    Its memory does not grow, and nothing depends on how the rows are cut into batches.
+    Its memory is bounded, and no figure depends on how the rows are cut into batches.
 
     Parameters
     ----------
@@ -54,8 +72,11 @@ class RiskMonitor(VersionedPickle):
     limit : float
         The most that an error or a false-positive rate may be, or the least that the others may be.
     on : label, default=None
-        The positive class, for all but "error" and "accuracy". None is 1 or True, if the other
-        label is 0, False or -1.
+        The positive class, for all but "error" and "accuracy". It has a default only where the
+        labels are 0 and 1, -1 and 1, or booleans.
+    labels : array-like of shape (n_classes,), default=None
+        Every class. They are taken as they are, even those that look like two spellings of one
+        class, or like a mark for a missing label. Any other label is refused.
     delta : float, default=0.05
         The probability of a false alarm, over all time.
 
@@ -81,7 +102,17 @@ class RiskMonitor(VersionedPickle):
     (True, 30)
     """
 
-    def __init__(self, risk: str, limit: float, *, on: object = None, delta: float = 0.05) -> None:
+    _added_attributes: ClassVar[Params] = {"_labels": None, "_samples": ([], [])}
+
+    def __init__(
+        self,
+        risk: str,
+        limit: float,
+        *,
+        on: object = None,
+        labels: ArrayLike | None = None,
+        delta: float = 0.05,
+    ) -> None:
         self._risk = validation.check_option("risk", risk, _rates())
         self._limit = validation.check_share("limit", limit)
         self._delta = validation.check_delta(delta)
@@ -92,6 +123,13 @@ class RiskMonitor(VersionedPickle):
         if on is not None and (np.ndim(on) or validation.is_missing(on)):  # type: ignore[arg-type]
             raise validation.invalid("on", on, "one class label")
         self._on = None if on is None else as_label(on)
+        declared = read_declared(labels)
+        self._labels = None if declared is None else declared.stored
+        if declared is not None and on is not None and self._on not in declared.stored:
+            raise validation.invalid(
+                "on", on, f"one of labels, {validation.brief(declared.labels)}"
+            )
+        self._samples: Samples = [], []
         self.alarm_at_: int | None = None
         self.n_samples_ = 0
         self.evidence_ = 1.0
@@ -113,6 +151,10 @@ class RiskMonitor(VersionedPickle):
         return self._on
 
     @property
+    def labels(self) -> list[Label] | None:
+        return None if self._labels is None else list(self._labels)
+
+    @property
     def delta(self) -> float:
         return self._delta
 
@@ -120,19 +162,28 @@ class RiskMonitor(VersionedPickle):
     def alarm_(self) -> bool:
         return self.alarm_at_ is not None
 
-    def _read(self, y_true: ArrayLike, y_pred: ArrayLike) -> Predictions:
-        """Check a batch, and code its labels so that the positive class is 0."""
-        columns = read_batch(y_true, y_pred)
-        if metric_named(self._risk).takes_class:
-            positive = 1 if self._on is None else self._on
-            columns = replace(columns, declared=LabelColumn.listing("on", [positive]))
-            labels = {*columns.truth.stored, *columns.predicted.stored}
-            if self._on is None and not labels <= {-1, 0, 1}:
-                others = reprlib.repr(sorted(labels - {1}, key=str))
-                raise ValueError(
-                    f"The labels include {others}, so pass the positive class as on=...."
-                )
-        return read_labels(columns, check_batch).predictions()
+    def _read(self, y_true: ArrayLike, y_pred: ArrayLike) -> tuple[Predictions, Samples]:
+        """Check a batch beside the earlier ones. Code its labels with the positive class as 0."""
+        batch = read_predictions(y_true, y_pred, labels=self._labels)
+        check_index(y_true=y_true, y_pred=y_pred)
+        earlier_true, earlier_predicted = self._samples
+        truth = _after(earlier_true, batch.truth)
+        predicted = _after(earlier_predicted, batch.predicted)
+        columns = Columns(truth, predicted, declared=batch.declared)
+        positive = self._on
+        if positive is None and metric_named(self._risk).takes_class:
+            positive = default_positive(self._labels or {*truth.stored, *predicted.stored}, "on")
+        named = LabelColumn.listing("on", [] if positive is None else [positive])
+        check_labels(columns, is_stream=True)
+        if positive is not None and positive not in truth.known | predicted.known:
+            if self._labels is None:
+                refuse_spellings([truth, predicted, named], IN_LABELS)
+            refuse_mixed_types([truth, named])
+
+        samples = _sample(truth), _sample(predicted)
+        if max(map(len, samples)) > _MOST_REMEMBERED:
+            samples = self._samples
+        return read_labels(replace(batch, declared=named)).predictions(), samples
 
     def _weigh(self, losses: Bools, limit: float) -> tuple[Floats, float, int | None]:
         """Go through the losses, which begin with those of the last block that was not full.
@@ -170,9 +221,11 @@ class RiskMonitor(VersionedPickle):
         -------
         self : RiskMonitor
         """
+        if y_true is None or y_pred is None:
+            raise ValueError("Pass both y_true and y_pred, with a label in each row.")
         if length(y_true) == length(y_pred) == 0:
             return self
-        batch = self._read(y_true, y_pred)
+        batch, samples = self._read(y_true, y_pred)
         rate = _rates()[self._risk].bind(0, ())
         counted, lost = rate.rows(batch)
         new_losses = lost[counted]
@@ -195,6 +248,7 @@ class RiskMonitor(VersionedPickle):
             _n_counted=self._n_counted + new_losses.size,
             _log_wealth=log_wealth.tolist(),
             _block=np.packbits(np.pad(left_over, (0, _BLOCK - left_over.size))).tobytes(),
+            _samples=samples,
             _lacks_class=self._lacks_class and not has_class,
         )
         return self

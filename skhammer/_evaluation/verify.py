@@ -14,24 +14,24 @@ from .._certificate.evidence import Evidence
 from .._certificate.storage import provenance
 from .._certificate.storage.files import raise_if_any
 from .._certificate.transfer import Step, Transfer
+from .._data.agreement import Columns
 from .._data.columns import (
     CodedLabels,
-    Columns,
     digest_of_columns,
     read_labels,
     read_output,
     read_predictions,
-    read_score_column,
     read_truth,
 )
-from .._data.labels import LabelColumn, encode_groups
+from .._data.labels import LabelColumn, encode_groups, has_blank, is_one_per_row
+from .._data.scores import read_scores
 from .._data.subgroups import Subgroups
 from .._data.tables import count_rows
-from .._fitting.predictions import RESPONSES, Response, call_in_batches, check_has_scores
+from .._fitting.predictions import Response, call_in_batches, check_has_scores
 from .._fitting.wrappers import layers, through_steps
 from .._metrics.base import SCORES
 from .._metrics.counts import UNLABELLED
-from .._typing import Codes, Label, Labels, Predictor, Rows, SubgroupsLike, Table
+from .._typing import Codes, Label, Labels, Predictor, Rows, SubgroupsLike, Subject, Table
 from .verify_counts import REMEDY, Recount
 
 
@@ -71,8 +71,6 @@ def _check_arguments(
         )
     if groups is None and evidence.unit == "group":
         raise ValueError("This certificate counts groups. Pass the same groups=...")
-    if groups is not None and evidence.unit == "row":
-        raise ValueError("This certificate counts rows. Leave groups out.")
     has_subgroups = any(measurement.in_subgroups for measurement in evidence.measurements)
     if subgroups is not None and not has_subgroups:
         raise ValueError("This certificate was made with no subgroups. Leave that argument out.")
@@ -80,9 +78,26 @@ def _check_arguments(
         raise ValueError("This certificate was made with no baseline. Leave that argument out.")
 
 
+def _classes(evidence: Evidence) -> tuple[Subject, ...]:
+    return () if evidence.misses is None else evidence.misses.on
+
+
+def _read_units(
+    evidence: Evidence, groups: ArrayLike | None, subgroups: SubgroupsLike, n_rows: int
+) -> tuple[Codes | None, Subgroups | None]:
+    """Read the groups and the subgroups, in the spellings that the certificate was given."""
+    units = encode_groups(groups, n_rows, as_given=True)
+    if units is not None and evidence.unit == "row":
+        if not is_one_per_row(units):
+            raise ValueError("This certificate counts rows. Leave groups out.")
+        units = None
+    certified = [claim.subgroup for claim in evidence.claims if claim.subgroup is not None]
+    return units, Subgroups.check(subgroups, n_rows, certified)
+
+
 def _code(evidence: Evidence, columns: Columns) -> CodedLabels:
     """Code the columns in the certificate's own classes, with any other label after those."""
-    classes = () if evidence.misses is None else evidence.misses.on
+    classes = _classes(evidence)
     coded = read_labels(replace(columns, declared=LabelColumn.listing("the certificate", classes)))
     unknown = coded.labels[len(classes) : coded.n_classes]
     if classes and unknown:
@@ -122,12 +137,11 @@ def verify_model(
         )
     check_model("model", model)
     _check_arguments(evidence, groups, subgroups, baseline)
-    truth = read_truth(X, y, may_be_missing=compares)
+    truth = read_truth(X, y, may_be_missing=compares, classes=_classes(evidence))
     X = indexable(X)[0]
     n_rows = truth.codes.size
     rows = _held_out(evidence, model, n_rows)
-    parts = Subgroups.check(subgroups, n_rows)
-    units = encode_groups(groups, n_rows)
+    units, parts = _read_units(evidence, groups, subgroups, n_rows)
     if units is not None:
         units = units[rows]
 
@@ -144,7 +158,7 @@ def verify_model(
     for name in SCORES:
         if any(name in metric.needs for metric in counted):
             classes, positive = _positive(evidence, coded)
-            scores[name] = Response(RESPONSES[name], positive).of_rows(model, X, classes, rows)
+            scores[name] = Response.for_metric(name, positive).of_rows(model, X, classes, rows)
     predictions = replace(coded.predictions(rows, units), **scores)
     Recount(evidence, model, X, predictions, coded.labels[: coded.n_classes], parts).compare()
 
@@ -160,15 +174,16 @@ def verify_predictions(
 ) -> None:
     """Raise unless these columns give the certified counts. Warn of all that is left."""
     _check_arguments(evidence, groups, subgroups, baseline)
-    coded = _code(evidence, read_predictions(y_true, y_pred, y_score, baseline))
+    labels: Any = _classes(evidence) if has_blank(_classes(evidence)) else None
+    coded = _code(evidence, read_predictions(y_true, y_pred, y_score, baseline, labels))
     n_rows = coded.truth.size
     rows = _held_out(evidence, None, n_rows)
-    parts = Subgroups.check(subgroups, n_rows)
-    predictions = coded.predictions(rows, encode_groups(groups, n_rows))
+    units, parts = _read_units(evidence, groups, subgroups, n_rows)
+    predictions = coded.predictions(rows, units)
 
     if y_score is not None and any(part.metric.needs_scores for part in evidence.measurements):
-        scores = read_score_column(y_score, *_positive(evidence, coded))
-        predictions = replace(predictions, scores=scores, probabilities=scores)
+        scores, probabilities = read_scores(y_score, *_positive(evidence, coded))
+        predictions = replace(predictions, scores=scores, probabilities=probabilities)
     Recount(evidence, None, rows, predictions, coded.labels[: coded.n_classes], parts).compare()
 
 
@@ -238,7 +253,7 @@ def verify_transfer(
     if misplaced is not None:
         raise ValueError("verify takes X_unlabeled for a refit, and baseline for another transfer.")
     check_model("model", model)
-    truth = read_truth(X, y, may_be_missing=not is_refit)
+    truth = read_truth(X, y, may_be_missing=not is_refit, classes=getattr(model, "classes_", None))
     new = predict_column(model, X)
     facts = evidence.detail(provenance.KEY)
     if facts.get("digest") != digest_of_columns(truth, new):

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -91,7 +91,7 @@ def read_scores(
     model: object, name: Input, data: Dataset, rows: Rows, columns: Rows | None = None
 ) -> Floats:
     """Return the rows' "scores" or "probabilities" for the positive class."""
-    response = Response(RESPONSES[name], data.metrics.positive)
+    response = Response.for_metric(name, data.metrics.positive)
     return response.of_rows(model, data.X, data.classes, rows, columns)
 
 
@@ -187,6 +187,14 @@ class Response:
 
     methods: tuple[str, ...]  # In order of preference.
     positive: int | None
+    # Whether two decision values, such as logits, count by their difference. A threshold is valid
+    # on either, and stored ones cut the positive class's own.
+    by_difference: bool = False
+
+    @classmethod
+    def for_metric(cls, name: Input, positive: int | None) -> Self:
+        """Return the one that gives a metric its "scores" or its "probabilities"."""
+        return cls(RESPONSES[name], positive, by_difference=True)
 
     def method_of(self, model: Classifier) -> str:
         """Return the first of the methods that the model has."""
@@ -223,6 +231,8 @@ class Response:
         method = self.method_of(model)
         aligned = align(getattr(model, method)(X), method, model, classes)
         table = np.clip(np.asarray(aligned, np.float64), -_LARGEST, _LARGEST)
+        if method == "decision_function" and table.shape[1:] == (2,) and self.by_difference:
+            table = table[:, 1] / 2 - table[:, 0] / 2  # Halves cannot overflow.
         if method == "decision_function" and table.shape[1:] in ((), (1,)):
             table = np.stack([-table.ravel(), table.ravel()], axis=1)
         if table.ndim != 2 or len(table) != count_rows(X) or table.shape[1] < classes.size:

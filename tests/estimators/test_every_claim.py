@@ -80,9 +80,10 @@ def test_the_index_of_x_in_another_order(name):
             )["bound"].tolist()
         )
     for call in calls:
-        with pytest.warns(UserWarning, match=rf"{name}.loc\[X.index\].*{name}.to_numpy"):
-            by_position = call(**reordered)
-        assert by_position == call(**columns)
+        with pytest.raises(ValueError, match=rf"{name}.loc\[X.index\].*{name}.to_numpy"):
+            call(**reordered)
+        by_position = {name: reordered[name].set_axis(frame.index)}
+        assert call(**columns | by_position) == call(**columns)
 
 
 def test_a_declared_subgroup_with_no_row_fails_the_gate():

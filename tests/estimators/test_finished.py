@@ -149,7 +149,7 @@ def test_one_class_and_classes_that_y_lacks():
 @pytest.mark.parametrize(
     ("output", "message"),
     [
-        (lambda p: p.astype(str), "do not match those of y"),
+        (lambda p: p.astype(str), "Convert both to one type"),
         (lambda p: p - 1, "do not match those of y"),
         (lambda p: p + 0.25, "no class label"),
         (lambda p: np.where(p == 1, np.nan, p), "missing value"),
@@ -163,15 +163,11 @@ def test_predictions_that_are_not_the_labels_of_y(name, output, message):
         certify_model(X=X, y=Y + 1, **models)
 
 
-def test_labels_that_are_partly_misspelt_warn():
+def test_a_baseline_that_is_partly_misspelt():
     names = np.array(["no", "yes", "maybe"])
     baseline = Reads(1, np.array(["no", "Yes", "maybe"]).take)
-    with (
-        pytest.warns(UserWarning, match=r"baseline has \['Yes'\]"),
-        pytest.warns(UserWarning, match="such as 'Yes'.*the difference alone"),
-    ):
-        c = certify_model(Reads(0, names.take), X, names[Y], baseline=baseline)
-    assert (c.guaranteed, c.claim("error_difference").bound) == (True, 1)
+    with pytest.raises(ValueError, match="y has 'yes', and the baseline has 'Yes'"):
+        certify_model(Reads(0, names.take), X, names[Y], baseline=baseline)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Whatever the members take as X or as fit parameters, on both estimators."""
 
 import tracemalloc
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -34,9 +33,7 @@ ROWS = np.arange(120)
 def test_frames_go_by_position_and_arrive_untouched(hammer, data, index):
     y = data[1]
     frame = pd.DataFrame({"row": ROWS, "kind": pd.Categorical(np.array(["a", "b"])[y])}, index)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "y has the index of X in another order")
-        member = hammer(Spy()).fit(frame, pd.Series(y, index[::-1])).estimator_
+    member = hammer(Spy()).fit(frame, pd.Series(y, index[::-1] + 5)).estimator_
     assert member.X_.dtypes.equals(frame.dtypes)
     assert np.array_equal(member.y_, y[member.X_.row])
 

@@ -225,9 +225,9 @@ def test_an_interrupt_leaves_nothing_fitted(hammer):
         model.predict(X)
 
 
-def test_labels_that_only_partly_match_warn(hammer):
+def test_labels_that_only_partly_match(hammer):
     member = FrozenEstimator(GaussianNB().fit(X, NAMES[Y]))
-    with pytest.warns(UserWarning, match=r"\['setosa'\], which y lacks"):
+    with pytest.raises(ValueError, match="'Setosa', and the frozen GaussianNB has 'setosa'"):
         hammer(member).fit(X, np.where(Y, NAMES[Y], "Setosa"))
 
 

@@ -48,7 +48,7 @@ def column(values, dtype=None):
         ([1, 2, pd.NA], "Int64"),
         ([1, math.inf, math.nan], float),
         ([False, True, None], "boolean"),
-        ([1, "1", None], object),
+        ([1, "one", None], object),
         ([pd.Timestamp("2020-01-01"), pd.Timestamp("2021-01-01"), pd.NaT], None),
     ],
     ids=str,

@@ -164,7 +164,13 @@ def test_a_frozen_model_is_one_member_on_all_rows(keyword):
 @pytest.mark.parametrize("method", ["predict_proba", "decision_function"])
 @pytest.mark.parametrize(
     ("labels", "pos_label"),
-    [(["no", "yes"], None), (["z", "a"], "a"), ([True, False], False), ([5, -1], -1)],
+    [
+        (["no", "yes"], "yes"),
+        ([-1, 1], None),
+        (["z", "a"], "a"),
+        ([True, False], False),
+        ([5, -1], -1),
+    ],
 )
 def test_any_labels(labels, pos_label, method):
     y = np.array(labels)[Y]

@@ -93,7 +93,7 @@ def test_labels_matter_only_where_the_models_differ():
     assert full.bound < none.bound
 
 
-@pytest.mark.parametrize("placeholder", [-999, 2])
+@pytest.mark.parametrize("placeholder", [-5, 2])
 def test_a_label_that_neither_model_has_counts_as_missing(placeholder):
     ways = (np.where(np.arange(400) < 50, TRUTH, marker) for marker in (placeholder, np.nan))
     one, other = (transfer_certificate(OLD, NEW, U, y, certificate=FINISHED) for y in ways)
@@ -232,14 +232,14 @@ def test_other_certificates_of_a_finished_model():
     [
         ({"certificate": None}, "certificate must be the source's Certificate"),
         ({"model": "model.onnx"}, "model must be a fitted model"),
-        ({"model": Copy(NEW, lambda x: x.astype(str))}, r"model has the labels \['0', '1'\]"),
+        ({"model": Copy(NEW, lambda x: x.astype(str))}, "model has '0', and the source has 0"),
         ({"model": Copy(NEW, lambda x: x + 0.5)}, "no class label"),
-        ({"y": np.where(np.arange(400) < 9, -1, TRUTH)}, "label -1, which neither model knows"),
-        ({"y": np.where(np.arange(400) < 9, np.nan, TRUTH + 1)}, "source has the labels"),
+        ({"y": np.where(np.arange(400) < 9, -1, TRUTH)}, "label -1, which seems to mark"),
+        ({"y": np.where(np.arange(400) < 9, np.nan, TRUTH + 1)}, "do not match those of y"),
         ({"y": TRUTH[1:]}, "inconsistent numbers.*give None as the label"),
         ({"X": U[:0]}, "X has no rows"),
         ({"source": FINISHED}, "source is a Certificate"),
-        ({"y": np.where(TRUTH, "a", None)}, "source has the labels"),
+        ({"y": np.where(TRUTH, "a", None)}, "do not match those of y"),
         ({"certificate": certify_model(OLD, X, Y, groups=np.arange(1000) // 2)}, "on groups"),
         ({"certificate": certify_predictions(Y, y_score=X[:, 0])}, "bounds no error rate"),
         ({"certificate": certify_predictions(Y.astype(str), Y.astype(str))}, "of its certificate"),

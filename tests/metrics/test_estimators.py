@@ -46,6 +46,7 @@ def on_held_out(model, metrics, delta, y=Y, groups=None):
     """Certify the drawn model's held-out rows as if they were fresh, at the draw's level."""
     rows = model.held_out_
     options = {"y_score": model.predict_proba(X[rows]), "subgroups": SEX[rows], "delta": delta}
+    options["pos_label"] = getattr(model, "pos_label", None) if y.dtype.kind == "U" else None
     groups = None if groups is None else groups[rows]
     return certify_predictions(
         y[rows], model.predict(X[rows]), metrics=metrics, groups=groups, **options
@@ -66,6 +67,8 @@ def test_a_search_by_each_metric(name, groups):
             HammerGridSearchCV(NeverFits(), GRID, metrics=name).fit(X, y, **columns)
         return
     model = HammerGridSearchCV(GaussianNB(), GRID, metrics=name, cv=3, random_state=0)
+    if METRICS[name].takes_class:
+        model.set_params(pos_label="yes")
     model.fit(X, y, **columns)
     model = pickle.loads(pickle.dumps(model))
     certificate = Certificate.from_json(model.certificate_.to_json())

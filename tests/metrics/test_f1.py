@@ -96,7 +96,9 @@ def test_it_is_stored_verified_and_counted_again():
 
 def test_every_display_names_it_and_keeps_its_label_as_text():
     names = np.array(["a", "x<b>$1$|"])
-    c = certify_model(Reads(0, names.take), X, names[Y], metrics="f1", subgroups=SEX)
+    c = certify_model(
+        Reads(0, names.take), X, names[Y], metrics="f1", pos_label=names[1], subgroups=SEX
+    )
     shown = f"{np.floor(c.claims[0].bound * 1e4) / 100:.2f}%"
     assert str(c).startswith(
         f"With 95% confidence, this classifier's F1 on 'x<b>$1$|' is at least {shown}"

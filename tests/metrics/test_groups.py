@@ -199,7 +199,7 @@ def test_an_anytime_precision_of_patients_holds_at_every_look():
 
 
 def test_the_anytime_ratio_is_where_the_mixed_wealth_reaches_one_over_delta(rows):
-    y, pred, groups = rows
+    y, pred, groups = (column[np.argsort(rows[2], kind="stable")] for column in rows)
     certificate = certify_predictions(y, pred, groups=groups, metrics="precision", anytime=True)
     sizes = np.bincount(groups)
     a, b = np.bincount(groups, pred & ~y) / sizes, np.bincount(groups, pred) / sizes

@@ -129,7 +129,7 @@ CONTAINERS = {
 def test_any_container_and_any_labels(container, labels):
     wrap, names = CONTAINERS[container], np.array(labels)
     columns = {"y_true": wrap(names[Y]), "y_pred": wrap(names[PRED]), "y_score": wrap(SCORE)}
-    c = certify_predictions(**columns, metrics=["f1", "brier"])
+    c = certify_predictions(**columns, metrics=["f1", "brier"], pos_label=labels[1])
     assert np.array_equal(figures(c), plain_figures())
     assert c.claim("f1").on == labels[1]
     if labels[1] == "spam":
@@ -171,13 +171,13 @@ def with_one(values, value):
 
 WORDS = np.array(["no", "yes"])
 BAD = [
-    ({"y_pred": PRED.astype(str)}, "y_true has the label 0, and y_pred has '0'.*one type"),
+    ({"y_pred": PRED.astype(str)}, "y_true has 0, and y_pred has '0'.*one type"),
     ({"y_true": with_one(Y.tolist(), "1")}, "y_true mixes int and str"),
     ({"y_true": WORDS[Y]}, r"y_pred has the labels \[0, 1\], which do not match those of y_true"),
     ({"y_true": Y + 1}, "which do not match those of y_true"),
     ({"y_true": WORDS[Y], "y_pred": np.char.title(WORDS[PRED])}, "'no', and y_pred has 'No'"),
-    ({"y_true": with_one(WORDS[Y], "yes "), "y_pred": WORDS[PRED]}, "'yes', and y_true has 'yes '"),
-    ({"y_true": np.char.add(WORDS[Y], "."), "y_pred": WORDS[PRED]}, "list both in labels="),
+    ({"y_true": with_one(WORDS[Y], "yes "), "y_pred": WORDS[PRED]}, "both 'yes' and 'yes '"),
+    ({"y_true": np.char.add(WORDS[Y], "."), "y_pred": WORDS[PRED]}, "list every class in labels="),
     ({"y_true": Y == 1, "y_pred": (PRED == 1).astype(str)}, "False, and y_pred has 'False'"),
     ({"baseline": OLD.astype(str)}, "baseline has '0'"),
     ({"baseline": BASELINE}, r"baseline.predict\(X\)"),
@@ -192,7 +192,7 @@ BAD = [
     ({"y_true": with_one(Y.astype(str), "NA")}, "label 'NA', which seems to mark"),
     ({"y_true": np.array(with_one(WORDS[Y], np.nan)), "y_pred": WORDS[PRED]}, "label 'nan', which"),
     ({"y_pred": (100 * SCORE).astype(int)}, "labels that y_true lacks. Pass scores as y_score"),
-    ({"y_true": 0 * Y, "y_pred": None, "y_score": SCORE}, r"classes are \[0\].*pass labels="),
+    ({"y_true": 0 * Y, "y_pred": None, "y_score": SCORE}, r"classes are \[0\].*in labels="),
     ({"y_score": MODEL.predict_proba(X), "labels": [1, 0]}, "their order is unclear"),
     ({"y_true": []}, "y_true must be one column"),
     ({"y_pred": None}, "as y_pred, or its scores as y_score"),
@@ -241,16 +241,6 @@ def test_columns_of_scores_are_read_by_their_names():
     assert c.bound == certify_predictions(Y, y_score=SCORE, metrics="brier").bound
 
 
-def test_likely_slips_warn():
-    y = np.where(np.arange(600) < 99, Y, -999)
-    with pytest.warns(UserWarning, match="a label that neither has, such as -999"):
-        assert not certify_predictions(y, PRED, baseline=OLD).guaranteed
-    with pytest.warns(UserWarning, match="lower on the positive class, 'ok'"):
-        certify_predictions(np.array(["ok", "fraud"])[Y], y_score=SCORE)
-    with pytest.warns(UserWarning, match="both 'F' and 'f', which count as two"):
-        certify_predictions(Y, PRED, subgroups=with_one(SEX, "f"))
-
-
 def test_selection_rates_need_no_labels():
     options = {"metrics": "selection_rate_gap", "subgroups": SEX}
     c = certify_predictions(None, PRED, **options)
@@ -262,11 +252,6 @@ def test_the_gate_names_a_subgroup_with_nothing_to_count():
     c = certify_predictions(Y, PRED, metrics="recall_gap", subgroups=np.where(Y, "a", SEX))
     with pytest.raises(AssertionError, match="every class or subgroup, and in at least two"):
         c.require("recall_gap", 0.2)
-
-
-def test_columns_with_another_index_warn():
-    with pytest.warns(UserWarning, match="y_pred has the index of y_true in another order"):
-        certify_predictions(pd.Series(Y), pd.Series(PRED)[::-1])
 
 
 @pytest.mark.parametrize(
@@ -401,9 +386,9 @@ def test_scores_that_depend_on_the_batch():
 @pytest.mark.parametrize("y_true", [None, Y])
 def test_the_index_is_compared_with_that_of_the_first_series(y_true):
     predicted, sex = pd.Series(PRED), pd.Series(SEX).sample(frac=1, random_state=0)
-    with pytest.warns(UserWarning, match="subgroups has the index of y_pred in another order"):
+    with pytest.raises(ValueError, match="subgroups has the index of y_pred in another order"):
         certify_predictions(y_true, predicted, subgroups=sex, metrics="selection_rate_gap")
-    with pytest.warns(UserWarning, match="subgroups has the index of y in another order"):
+    with pytest.raises(ValueError, match="subgroups has the index of y in another order"):
         certify_model(MODEL, X, pd.Series(Y), subgroups=sex)
 
 
@@ -411,17 +396,18 @@ def test_the_index_is_compared_with_that_of_the_first_series(y_true):
 def test_a_baseline_with_other_names_and_few_labels(names):
     spelt, theirs = (np.array(labels, dtype=object) for labels in names)
     y = np.where(spelt[PRED] != theirs[Y], spelt[Y], None)
-    with pytest.warns(UserWarning, match="predicts a label that occurs nowhere else"):
-        c = certify_predictions(y, spelt[PRED], baseline=theirs[Y])  # It never errs.
-    assert not c.guaranteed
-    assert c.claim("error_difference").bound < 0
+    with pytest.raises(ValueError, match=r"baseline has the labels .* which do not match"):
+        certify_predictions(y, spelt[PRED], baseline=theirs[Y])  # It never errs.
 
 
 def test_a_baseline_that_abstains_is_not_misspelt():
     abstains = np.where(np.abs(SCORE - 0.5) < 0.1, 9, OLD)
     rare = np.where(np.arange(600) < 3, 3, PRED)  # A class that the baseline never predicts.
-    with pytest.warns(UserWarning, match="Check that the labels are spelt the same way"):
-        c = certify_predictions(np.where(rare == 3, 3, Y), rare, baseline=abstains)
+    assert certify_predictions(Y, PRED, baseline=abstains).claim("error_difference").bound < 0.01
+    columns = {"y_true": np.where(rare == 3, 3, Y), "y_pred": rare, "baseline": abstains}
+    with pytest.raises(ValueError, match=r"It has \[9\] and lacks \[3\].*in labels="):
+        certify_predictions(**columns)
+    c = certify_predictions(**columns, labels=[0, 1, 3, 9])
     assert c.claim("error_difference").bound < 0.01
 
 

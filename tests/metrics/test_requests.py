@@ -106,7 +106,7 @@ def test_bad_requests(options, message):
 
 
 def test_more_classes_need_a_pos_label():
-    with pytest.raises(ValueError, match=r"\[0, 1, 2\], since only two classes have a default"):
+    with pytest.raises(ValueError, match=r"\[0, 1, 2\], and any of them could be the positive"):
         certify_model(Reads(0), *predictions(60, 3), metrics="f1")
 
 

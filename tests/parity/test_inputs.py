@@ -123,6 +123,8 @@ def reference(case):
 @pytest.mark.parametrize("case", INPUTS)
 def test_members_receive_the_same(our_kinds, case):
     model = our_kinds(Recorder(), {"variant": [0, 1]})
+    if hasattr(model, "min_recall"):
+        model.set_params(pos_label=np.unique(INPUTS[case]().get("y", Y))[1])
     expected, heard = reference(case), heard_by(model.fit, case)
     assert "False" not in str(expected).replace("ordered=False", "")
     assert heard == {method: expected[method] for method in heard}

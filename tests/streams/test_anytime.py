@@ -72,7 +72,7 @@ def test_corners():
     assert anytime.binomial(np.array([5.0, 0]), np.array([5.0, 1]), -690).tolist() == [1, 1]
     assert anytime.betting(np.ones(1), np.ones(1), -3) == 1
     assert anytime.betting(np.zeros(1), np.ones(1), -math.inf) == 1
-    c = certify_predictions([0] * 1000, np.arange(1000) < 50, anytime=True)
+    c = certify_predictions([0] * 1000, np.arange(1000) % 20 == 0, anytime=True)
     assert round(100 * c.bound, 1) == 7.3
 
 

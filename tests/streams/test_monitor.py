@@ -94,9 +94,9 @@ def test_nothing_overflows_or_underflows(wrong, limit):
         ([], ["ok"], "y_true must be one column"),
         (["ok", None], ["ok", "ok"], "y_true has a missing value, at row 1"),
         (["ok"], [0.7], "which is no class label"),
-        (["ok"], [1], "mix text and numbers"),
-        ([0], [1], "mix text and numbers, such as 'fraud' and 1"),
-        (["Fraud"], ["Fraud"], "'Fraud', and on has 'fraud'"),
+        (["ok"], [1], "y_pred mixes int and str"),
+        ([0], [1], "y_true mixes int and str"),
+        (["Fraud"], ["Fraud"], "both 'Fraud' and 'fraud'"),
         (["ok"], ["ok "], "Spell them alike"),
         (np.zeros((4, 2)), np.zeros(4), "must be one column"),
     ],
@@ -131,7 +131,7 @@ def test_the_default_class():
             RiskMonitor("recall", 0.85).update(spell(TRUE), spell(FLAGGED)).alarm_at_
             == named.alarm_at_
         )
-    with pytest.raises(ValueError, match="pass the positive class as on="):
+    with pytest.raises(ValueError, match="Name it with on="):
         RiskMonitor("recall", 0.85).update(Y, PRED)
     with pytest.raises(AttributeError):
         named.limit = 0.5
@@ -140,7 +140,7 @@ def test_the_default_class():
 def test_likely_slips_show():
     assert "'fruad' has not occurred" in str(RiskMonitor("f1", 0.9, on="fruad").update(Y, PRED))
     for y, pred in (["yes", "no"], ["Y", "N"]), ([1, 0], [1, -1]):
-        with pytest.warns(UserWarning, match="Check that the labels are spelt the same way"):
+        with pytest.raises(ValueError, match="do not match those of y_true"):
             RiskMonitor("error", 0.05).update(y * 50, pred * 50)
 
 

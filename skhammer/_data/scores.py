@@ -1,0 +1,105 @@
+"""Read the user's ``y_score``."""
+
+import reprlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.stats import mannwhitneyu
+
+from .. import _validation as validation
+from .._typing import Bools, Floats, Labels
+from .._validation import brief
+from .labels import LabelColumn, as_array, is_blank, spelling
+from .tables import column_names
+
+
+def _as_numbers(y_score: ArrayLike) -> Floats:
+    """Return one column of numbers, or two."""
+    table = as_array(y_score)
+    if table.ndim == 1:
+        table = table.reshape(-1, 1)
+    if table.ndim != 2 or table.shape[1] not in (1, 2):
+        raise ValueError(
+            "y_score must hold the score of the positive class for each row, or a column for each "
+            f"of two classes; got shape {table.shape}."
+        )
+    if table.dtype.kind not in "biuf":
+        table = table.astype(object)
+        for (row, column), value in np.ndenumerate(table):
+            if is_blank(value):
+                table[row, column] = np.nan
+            elif isinstance(value, str | bytes):
+                raise ValueError(
+                    f"y_score has the text {reprlib.repr(value)}, at row {row}. Convert it to "
+                    "numbers. If the file has decimal commas, read it with decimal=','."
+                )
+    numbers = validation.as_floats("y_score", table)
+    is_missing = np.isnan(numbers).any(axis=1)
+    if is_missing.any():
+        raise ValueError(
+            f"y_score has a missing value, at row {is_missing.argmax()}. Fill it in, or remove "
+            "that row from every column."
+        )
+    return numbers
+
+
+def _is_reversed(y_score: ArrayLike, classes: Labels, declared: LabelColumn | None) -> bool:
+    """Tell whether the second of the sorted classes has the first of two columns."""
+    names: list[Any] = column_names(y_score)
+    labels = classes.tolist()
+    if set(names) != set(labels):  # A header is text, whatever the labels are.
+        names = list(map(spelling, names))
+        labels = list(map(spelling, labels))
+    if set(names) == set(labels):
+        return names != labels
+    if declared is not None and declared.codes[0] != 0:
+        raise ValueError(
+            "y_score has two columns and labels is not sorted, so their order is unclear. "
+            "Pass only the column of pos_label."
+        )
+    return False
+
+
+def read_scores(
+    y_score: ArrayLike, classes: Labels, positive: int, declared: LabelColumn | None = None
+) -> tuple[Floats, Floats | None]:
+    """Return the scores of the positive class, and the same again if they may be probabilities.
+
+    Two columns that do not add up to 1, such as logits, say nothing but by their difference.
+    """
+    table = _as_numbers(y_score)
+    if table.shape[1] == 1:
+        return table[:, 0], table[:, 0]
+    if _is_reversed(y_score, classes, declared):
+        table = table[:, ::-1]
+    scores = table[:, positive]
+    others = table[:, 1 - positive]
+    if np.allclose(1 - scores, others, rtol=0, atol=0.011):  # They may be rounded to percents.
+        return scores, scores
+    return np.subtract(scores, others, out=np.zeros(scores.size), where=scores != others), None
+
+
+def has_two_columns(y_score: ArrayLike) -> bool:
+    return as_array(y_score).shape[1:] == (2,)
+
+
+def check_direction(y_score: ArrayLike, scores: Floats, is_positive: Bools, label: object) -> None:
+    """Notice scores that are clearly those of the other class."""
+    step = max(scores.size // 5000, 1)
+    scores = scores[::step]
+    is_positive = is_positive[::step]
+    if is_positive.all() or not is_positive.any():
+        return
+    test = mannwhitneyu(
+        scores[is_positive], scores[~is_positive], alternative="less", method="asymptotic"
+    )
+    if not test.pvalue < 1e-6:
+        return
+    finding = f"The scores are lower on the positive class, {brief(label)}."
+    if has_two_columns(y_score):
+        raise ValueError(
+            f"{finding} The columns of y_score may be in another order than the sorted classes. "
+            "Name each by its class, or pass only the column of pos_label."
+        )
+    validation.warn(f"{finding} If they are those of the other one, pass that as pos_label.")
