@@ -17,20 +17,24 @@ from sklearn.frozen import FrozenEstimator
 
 from .._certificate.claims import Caveat
 from .._data.subgroups import Subgroups
-from .._data.tables import Column, columns_of, take
+from .._data.tables import Column, columns_of, take, take_columns, width
 from .._fitting.wrappers import layers, parts_of, through_steps
 from .._metrics.counts import UNLABELLED, Predictions
 from .._typing import Bools, Codes, Ints, Rows, Subject, Table
-from .hashes import Keys, lasting_keys, row_keys, sample_keys, words_of
+from .hashes import Keys, joined, lasting_keys, row_keys, sample_keys, words_of
 
 UNCOPIED = "uncopied rows"
 
 _SIGNIFICANCE = 0.001
 _FEWEST_COPIES = 5
 _MOST_SEARCHED = 100_000
-_REMEDY = (
-    "If rows were copied, pass each only once, or pass groups=... with one group for each. "
-    "If they are independent and only repeat by chance, keep them: the figures then hold."
+COPIES_REMEDY = (
+    "If rows were copied, pass each only once. If they are independent and only repeat by chance, "
+    "declare that with one group for each row of X, groups=np.arange(n_rows), which costs nothing."
+)
+_REMEDY_IN_GROUPS = (
+    "If rows were copied, put each in one group with its copies. If the groups are independent and "
+    "only share rows by chance, add their IDs to X, as a column that the model drops."
 )
 
 
@@ -55,8 +59,12 @@ class Training(NamedTuple):
 
 
 def is_repeated_whole(times: Ints) -> bool:
-    """Chance does not repeat every distinct row twice, or every one three times."""
-    return times.size >= 12 and np.gcd.reduce(times) > 1
+    """Chance does not repeat every distinct row twice, or every one three times.
+
+    A table of combinations may share a small factor too, but then no row is that rare.
+    """
+    factor = np.gcd.reduce(times)
+    return times.size >= 12 and (factor > 4 or 1 < factor == times.min())
 
 
 def _n_possible(column: Column) -> float:
@@ -73,7 +81,7 @@ def _n_possible(column: Column) -> float:
     return math.inf  # It is a text or an ID.
 
 
-def _repeat_by_chance(distinct: Table, times: Ints, n_labelled: int) -> bool:
+def _is_coarse(distinct: Table, times: Ints, n_labelled: int) -> bool:
     """Tell whether X, whose distinct rows occur so often, is too coarse to tell rows apart."""
     n_rows = times.sum()
     n_combinations = 1.0
@@ -85,6 +93,29 @@ def _repeat_by_chance(distinct: Table, times: Ints, n_labelled: int) -> bool:
     # Either the rows fill half of that grid, or equal ones often differ in label, as no copies do.
     labels_differ = n_labelled - times.size >= max(np.count_nonzero(times > 1) / 10, 3)
     return times.size <= 8 or 2 * times.size >= n_combinations or labels_differ
+
+
+def _hybrids_recur(X: Table, times: Ints) -> bool:
+    """Tell whether rows made of the halves of two others are in X too, as chance would have it.
+
+    No copying makes those. Columns that depend on each other leave fewer of them and fewer distinct
+    rows, so the share to reach falls with both. Its factor of 4 was set on benchmarks/copies.py.
+    """
+    n_columns = width(X)
+    if n_columns is None:
+        return False
+    halves = np.array_split(np.arange(n_columns), 2)
+    try:
+        left, right = [row_keys(take_columns(X, half)) for half in halves]
+    except Exception:  # Its rows differ in length, say.
+        return False
+    other = np.random.default_rng(0).permutation(left.size)
+    is_hybrid = (left != left[other]) & (right != right[other])
+    if not is_hybrid.any():
+        return False
+    is_found = np.isin(joined(left, right[other]), joined(left, right))
+    repeated_share = times[times > 1].sum() / left.size
+    return bool(4 * is_found[is_hybrid].mean() >= repeated_share * times.size / left.size)
 
 
 def _count_distinct(ids: Ints, cells: Codes, rows: Bools, times: int = 1) -> Ints:
@@ -179,8 +210,10 @@ def check_copies(
     labelled_ids = ids * predictions.n_classes + training.labels
     _, labelled_times = np.unique(labelled_ids, return_counts=True)
     is_tiled = is_repeated_whole(labelled_times)
-    if not is_tiled and _repeat_by_chance(take(X, firsts), times, labelled_times.size):
-        return Copies()
+    if not is_tiled:
+        is_coarse = _is_coarse(take(X, firsts), times, labelled_times.size)
+        if is_coarse or _hybrids_recur(X, times):
+            return Copies()
 
     partitions = [np.zeros_like(predictions.truth)]  # Each way in which the claims part the rows.
     if subgroups:
@@ -220,7 +253,8 @@ def _report(
                 f"{copied.sum():,} of the {held_out.size:,} held-out rows have an exact copy among "
                 "the training rows"
             )
-    text = f"{finding}. {reason}, so the bound is not guaranteed. {_REMEDY}"
+    remedy = COPIES_REMEDY if predictions.groups is None else _REMEDY_IN_GROUPS
+    text = f"{finding}. {reason}, so the bound is not guaranteed. {remedy}"
 
     spared: tuple[Subject, ...] = ()
     if subgroups:

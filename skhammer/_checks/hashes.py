@@ -87,6 +87,11 @@ def _is_numeric(X: object) -> bool:
     return isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.size > 0
 
 
+def joined(left: Keys, right: Keys) -> Keys:
+    """Return one key for each pair."""
+    return _scramble(left + _ODD) * _ODD + _scramble(right)
+
+
 def row_keys(X: Any) -> Keys:  # noqa: ANN401
     """Return one key per row. Two different rows share one about once in 2**64 pairs."""
     n_rows = count_rows(X)
@@ -104,7 +109,7 @@ def row_keys(X: Any) -> Keys:  # noqa: ANN401
             keys[batch] = _scramble(words_of(block)) @ weights
     else:
         for column in columns_of(X):
-            keys = _scramble(keys + _ODD) * _ODD + _scramble(words_of(column))
+            keys = joined(keys, words_of(column))
     return keys
 
 

@@ -93,6 +93,14 @@ def _learns_nothing(step: object) -> bool:
     return tags is not None and not tags.requires_fit
 
 
+def learning_steps(outer: list[Estimator]) -> Iterator[object]:
+    """Yield the steps in these layers that a fit would change."""
+    for name, step in steps_before(outer):
+        for _, leaf in _leaves(name, step):
+            if not _learns_nothing(leaf):
+                yield leaf
+
+
 def _is_label_blind(step: object) -> bool:
     """Tell whether this is one of scikit-learn's own classes that ignore y."""
     kind = type(step)

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -107,6 +107,16 @@ def calls_around() -> list[Call]:
             if call is not None:
                 calls.append(call)
     return calls
+
+
+def count_searches_around(hammer: object) -> int:
+    """Count the searches that are fitting this hammer as their winner, or as a part of it."""
+    nest = [hammer, *(call.estimator for call in calls_around())]
+    count = 0
+    for inner, layer in pairwise(nest):
+        if is_search(layer) and getattr(layer, "best_estimator_", None) is inner:
+            count += 1
+    return count
 
 
 def _check_worker() -> list[Caveat]:
@@ -277,14 +287,15 @@ def check_members_splits(candidates: list[Candidate], *, has_groups: bool) -> li
             return [Caveat(text, "void", warns=True)]
         if _follows_time(part):
             text = (
-                f"{which} suggests ordered rows, not i.i.d. ones, so the bound is not guaranteed."
+                f"{which} suggests ordered rows, not i.i.d. ones, so the bound is not guaranteed. "
+                "If their order means nothing, use an int in its place."
             )
             return [Caveat(text, warns=True)]
     return []
 
 
 def check_group_count(groups: Codes | None) -> list[Caveat]:
-    """Notice groups that look like the values of a category, such as sex or region."""
+    """Explain the wide bound of groups that look like a category, such as sex or region."""
     if groups is None:
         return []
     count = int(groups.max()) + 1
@@ -292,7 +303,7 @@ def check_group_count(groups: Codes | None) -> list[Caveat]:
         return []
     values = "1 value" if count == 1 else f"{count} values"
     text = f"groups has only {values}, and each counts as one sample. {NOT_SUBGROUPS}"
-    return [Caveat(text, "guaranteed", warns=count > 1)]  # One group cannot be split at all.
+    return [Caveat(text, "guaranteed")]
 
 
 def cloned_model(candidate: Candidate) -> list[Caveat]:

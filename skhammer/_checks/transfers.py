@@ -1,16 +1,22 @@
 """Check that two models are compared on new rows of one population, and the source is as it was."""
 
+import math
+
 import numpy as np
 from scipy.stats import binom, hypergeom
 
 from .._certificate.claims import Caveat
+from .._data.labels import is_one_per_row
 from .._fitting.wrappers import is_pipeline, layers
-from .._typing import Ints, Table
-from .copies import is_repeated_whole
+from .._metrics.counts import UNLABELLED
+from .._typing import Bools, Codes, Ints, Table
+from .copies import COPIES_REMEDY, is_repeated_whole
 from .hashes import Keys, is_current, sample_keys, state_hash
+from .steps import learning_steps
 from .surroundings import calls_around
 
 _SIGNIFICANCE = 1e-4
+_DIRECTLY = "give the new model and fresh labelled rows to certify_model."
 
 
 def _chances(these: Keys, those: Keys) -> tuple[float, float]:
@@ -26,8 +32,8 @@ def _chances(these: Keys, those: Keys) -> tuple[float, float]:
     return float(law.sf(n_found - 1)), float(law.cdf(n_found))
 
 
-def check_unseen(fitted_on: Keys | None, X: Table, name: str) -> list[Caveat]:
-    """Notice rows of the fit among these, or copies, beyond what repeats by chance."""
+def check_unseen(fitted_on: Keys | None, X: Table, name: str, groups: Codes | None) -> list[Caveat]:
+    """Notice rows of the fit among these or, unless `groups` rules them out, copies."""
     keys = sample_keys(X, None)
     if keys is None:
         return []
@@ -45,12 +51,14 @@ def check_unseen(fitted_on: Keys | None, X: Table, name: str) -> list[Caveat]:
         )
         return [Caveat(text, warns=True)]
 
+    if is_one_per_row(groups):
+        return []
     _, times = np.unique(keys, return_counts=True)
     mostly_repeat = 2 * times[times > 1].sum() > keys.size
     if (mostly_repeat and so_few < _SIGNIFICANCE) or is_repeated_whole(times):
         text = (
             f"{keys.size - times.size:,} of the {keys.size:,} rows of {name} are exact copies of "
-            "others. Each counts as independent, so the bound is not guaranteed. Pass each once."
+            f"others. Each counts as independent, so the bound is not guaranteed. {COPIES_REMEDY}"
         )
         return [Caveat(text, warns=True)]
     return []
@@ -67,22 +75,50 @@ def check_same_source(
         text = (
             f"{who} predicts one class on {before[worst] / n_before:.0%} of its held-out rows, but "
             f"on {now[worst] / n_now:.0%} of {name}. They must come from one population and be "
-            "prepared alike, so the bound is not guaranteed."
+            f"prepared alike, so the bound is not guaranteed. Pass such rows, or {_DIRECTLY}"
         )
         return [Caveat(text, warns=True)]
     return []
 
 
-def check_error_count(bound: float, n_errors: int, n_rows: int) -> list[Caveat]:
-    """Notice a source that errs more than its bound allows. The new model would gain by it."""
-    if binom.sf(n_errors - 1, n_rows, bound) < _SIGNIFICANCE:
-        text = (
-            f"The source errs on at least {n_errors:,} of these {n_rows:,} rows, far "
-            "more than its certificate allows, so the bound is not guaranteed. Pass the certified "
-            "model as the source, and all the rows, with None for a missing label."
-        )
-        return [Caveat(text, warns=True)]
+def check_error_count(
+    subject: str, bound: float, among: Bools, truth: Codes, predicted: Codes, agree: Bools
+) -> list[Caveat]:
+    """Notice labels that refute a bound on the share of errors `among` some rows.
+
+    First a row with no label counts as right. Then the labelled rows where the two models agree
+    stand for all where they do, and the other rows are weighed down to match.
+    """
+    is_labelled = truth != UNLABELLED
+    wrong = among & is_labelled & (predicted != truth)
+    share = np.sum(agree & is_labelled) / max(agree.sum(), 1)
+    for weights in np.ones(truth.size), np.where(agree, is_labelled, share):
+        n_errors = math.floor(weights[wrong].sum())
+        n_rows = math.ceil(weights[among | ~is_labelled].sum())
+        if binom.sf(n_errors - 1, n_rows, bound) < _SIGNIFICANCE:
+            text = (
+                f"{subject} errs on at least {n_errors / n_rows:.1%} by these labels, far more "
+                f"than its bound of {bound:.1%} allows, so that is not guaranteed. Pass the "
+                "certified model as the source, and all the rows, with None for a missing label "
+                "and for any that was picked as a likely error of both models. If the population "
+                f"has changed, {_DIRECTLY}"
+            )
+            return [Caveat(text, warns=True)]
     return []
+
+
+def refuse_shared_objects(source: object, model: object) -> None:
+    """Refuse two models with a fitted object in common. Fitting one may have changed the other."""
+    held = []
+    for nest in layers(source, through=None), layers(model, through=None):
+        held.append([*nest, *learning_steps(nest)])
+    for part in held[0]:
+        if any(part is other for other in held[1]):
+            raise ValueError(
+                f"source and model hold the very same {type(part).__name__}. Since fit changes an "
+                "object in place, the source may no longer be the certified model. Load that "
+                "again, and fit a clone. If it is unchanged, pass copy.deepcopy(source)."
+            )
 
 
 def check_same_steps_for_unlabeled() -> list[Caveat]:
@@ -109,7 +145,7 @@ def check_not_retrained(source: object, model: object) -> list[Caveat]:
         return []
     text = (
         "The source's estimator_ has changed since it was certified, so the bound is not "
-        "guaranteed. Fit a clone of it or of its steps, and leave the source as it is."
+        f"guaranteed. Fit a clone of it or of its steps and leave it as it is, or {_DIRECTLY}"
     )
     if any(layer is hammer.estimator_ for layer in layers(model)):
         return [Caveat(text, "void", warns=True)]

@@ -17,7 +17,7 @@ from .._metrics.measurements import MetricSet, cost_or_error
 from .._typing import Codes, Ints, Labels, Params, Rows, Table
 from .._validation import brief
 from .columns import frozen_classes
-from .labels import as_learnable, encode_groups, read_target, with_labels
+from .labels import as_learnable, encode_groups, is_one_per_row, read_target, with_labels
 from .subgroups import Subgroups
 from .tables import check_index, check_lengths, count_rows, length, take
 
@@ -58,7 +58,7 @@ class Dataset:
     X: Table
     codes: Codes
     classes: Labels
-    groups: Codes | None
+    groups: Codes | None  # With one for each row, they steer the splits but `unit` is "row".
     metrics: MetricSet
     params: list[Params]  # The fit parameters of each estimator in the user's list.
     score_params: Params = field(default_factory=dict)  # Those of a search's scorer.
@@ -88,13 +88,14 @@ class Dataset:
         for model in frozen:
             classes = with_labels(classes, frozen_classes(model, truth))
         overall = cost_or_error(cost_matrix, classes)
-        unit = "row" if groups is None else "group"
+        units = encode_groups(groups, n_rows)
+        unit = "row" if units is None or is_one_per_row(units) else "group"
         is_plain = type(y) is np.ndarray and y.ndim == 1
         return cls(
             X=indexable(X)[0],
             codes=truth.among(classes),
             classes=classes,
-            groups=encode_groups(groups, n_rows),
+            groups=units,
             metrics=MetricSet(overall, tuple(map(as_label, classes.tolist())), unit),
             params=[_check_params(of_estimator, n_rows) for of_estimator in params],
             y=None if is_plain else indexable(as_learnable(y))[0],
@@ -125,7 +126,7 @@ class Dataset:
     def predictions(self, rows: Rows, predicted: Codes) -> Predictions:
         """Put what was predicted for these rows beside their labels and groups."""
         predictions = Predictions(self.classes.size, rows, self.codes.take(rows), predicted)
-        if self.groups is None:
+        if self.groups is None or self.unit == "row":
             return predictions
         return replace(predictions, groups=self.groups[rows], group_sizes=self._group_sizes)
 

@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _validation as validation
-from .._certificate.claims import Caveat, announce
+from .._certificate.claims import Caveat
 from .._certificate.draw import DrawRule, PoolDraw, ScoredPool
 from .._certificate.evidence import Evidence
 from .._certificate.storage import provenance
@@ -33,10 +33,11 @@ from .._checks.surroundings import (
     shared_study,
 )
 from .._data.dataset import Dataset, check_indexes
-from .._data.labels import as_learnable
+from .._data.labels import as_learnable, is_one_per_row
 from .._data.subgroups import Subgroups
 from .._data.tables import take_columns, width
 from .._evaluation.certificate import Certificate, conclude
+from .._evaluation.nesting import leave_to_searches
 from .._fitting.candidates import (
     Candidate,
     check_pool_size,
@@ -79,6 +80,8 @@ _FITTED_PRIVATELY = (
     "_row_keys",
     "_model_state",
     "_member",
+    "_got_groups",
+    "_unpaid",
 )
 # The kinds of input that a hammer accepts if all of its estimators do.
 _INPUT_TAGS = (
@@ -253,7 +256,8 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
             Passed to the members, and to a search's scorer. It never enters the bound.
         groups : array-like of shape (n_samples,), default=None
             The patient, document or other independent unit that each row belongs to. Splits
-            keep groups whole, and the bounds are then about new groups.
+            keep groups whole, and the bounds are then about new groups. One for each row, as in
+            ``np.arange(n_samples)``, declares that equal rows are no copies.
         subgroups : array-like of shape (n_samples,) or data frame, default=None
             Parts of the population, such as the sexes, in each of which to bound the error or the
             cost as well, and any `metrics`. Each value of each column is one. They play no part in
@@ -268,6 +272,7 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
         params = {"sample_weight": sample_weight, **fit_params}
         with self._fitting(X, y, groups, subgroups, params) as call:
             self._fit(call)
+        leave_to_searches(self)
         return self
 
     @contextmanager
@@ -316,7 +321,6 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
             )
         if hasattr(data.X, "shape"):
             validate_data(self, _by_position_unless_named(data.X), skip_check_array=True)
-        announce(check_group_count(data.groups))
         return data
 
     def _certify(
@@ -377,7 +381,7 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
         answered: Bools | None = None,
     ) -> Copies:
         """Look for copies, and let that check fit the drawn member again."""
-        if predictions is None:
+        if predictions is None or is_one_per_row(data.groups):
             return Copies()
         masks = pool.masks(draw.member)
         if masks is None:
@@ -417,6 +421,7 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
         around = check_surroundings(
             self, data.X, has_groups=has_groups, has_threshold=draw.has_threshold
         )
+        self._got_groups = has_groups
         self._upstream = steps_hash(around.steps)
         self._row_keys = sample_keys(data.X)
         self._model_state = state_hash(self.estimator_)
@@ -427,8 +432,7 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
         caveats += check_members_splits(pool.candidates, has_groups=has_groups)
         caveats += cloned_model(candidate)
         caveats += shared_study(pool.candidates)
-        for caveat in check_group_count(data.groups):
-            caveats.append(replace(caveat, warns=False))  # It warned before the fit.
+        caveats += check_group_count(data.groups)
         caveats += around.caveats
 
         subgroups = data.subgroups

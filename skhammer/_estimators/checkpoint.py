@@ -26,7 +26,7 @@ _KIND = "cross_certify"
 _VERSION = 2  # A heading of version 1 has no settings.
 _NO_EFFECT = ("n_jobs", "verbose", "memory", "random_state")
 _MOST_SETTINGS = 10_000
-_BEFORE_THE_DRAW = ("member_samples", "loss", "delta", "n_choices", "unit", "classes")
+_BEFORE_THE_DRAW = ("loss", "delta", "n_choices", "classes")
 _ANOTHER_RUN = "is of another estimator, data, params, n_repeats or test_size"
 
 
@@ -86,6 +86,10 @@ def _is_same_repeat(stored: Repeat, again: Repeat) -> bool:
     old_digest = stored.certificate._evidence.detail(provenance.KEY).get("digest")
     new_digest = again.certificate._evidence.detail(provenance.KEY).get("digest")
     if is_same_member and old_digest not in (None, new_digest):
+        return False
+    if (old["unit"], new["unit"]) == ("group", "row"):  # It took one group per row for groups.
+        return True
+    if (old["unit"], old["member_samples"]) != (new["unit"], new["member_samples"]):
         return False
     if new["method"] == RATIO != old["method"]:  # Its release weighed the groups' rows otherwise.
         return True

@@ -45,7 +45,7 @@ _WORSE_THAN_ANY = 3.0  # Than any sum of two rates.
 def check_refit(unlabeled: Table | None, data: Dataset, requested: list[Metric]) -> Table:
     """Return the unlabelled rows for a refit. Refuse what has no theorem."""
     uncovered = []
-    if data.groups is not None:
+    if data.unit == "group":
         uncovered.append("groups")
     if data.subgroups is not None:
         uncovered.append("subgroups")
@@ -199,7 +199,9 @@ class Refit:
         def predict(rows: Rows) -> Labels:
             return call_in_batches(predictor.predict, self.unlabeled, rows)
 
-        caveats = check_unseen(sample_keys(data.X, None), self.unlabeled, "X_unlabeled")
+        caveats = check_unseen(
+            sample_keys(data.X, None), self.unlabeled, "X_unlabeled", data.groups
+        )
         caveats += _check_population(member, data.classes)
         for caveat in check_batches(predict, predicted.labels[predicted.codes]):
             caveats.append(replace(caveat, text=f"In the refit, {caveat.text}"))

@@ -18,6 +18,7 @@ from .._checks.hashes import state_hash
 from .._data.dataset import Dataset
 from .._data.labels import as_learnable
 from .._data.splits import Blocks, BlocksLike, Design, Splits
+from .._evaluation.nesting import leave_to_searches
 from .._fitting.candidates import Candidate, check_pool_size, grid_points
 from .._fitting.jobs import Evaluation
 from .._fitting.pool import TOP_FRACTION, Models, Pool, TopModels, cv_results
@@ -241,7 +242,8 @@ class BlockSearch(BaseSearch):
             Passed to the members and to the scorer. It never enters the bound.
         groups : array-like of shape (n_samples,), default=None
             The patient, document or other independent unit that each row belongs to. Splits keep
-            groups whole, and the bounds are then about new groups.
+            groups whole, and the bounds are then about new groups. One for each row, as in
+            ``np.arange(n_samples)``, declares that equal rows, of `X_unlabeled` too, are no copies.
         subgroups : array-like of shape (n_samples,) or data frame, default=None
             Parts of the population, such as the sexes, in each of which to bound the error or the
             cost as well, and any `metrics`. Each value of each column is one. They play no part in
@@ -256,6 +258,7 @@ class BlockSearch(BaseSearch):
         params = {"sample_weight": sample_weight, **fit_params}
         with self._fitting(X, y, groups, subgroups, params) as call:
             self._fit(call, X_unlabeled)
+        leave_to_searches(self)
         return self
 
     def _random_state(self) -> RandomStateLike:

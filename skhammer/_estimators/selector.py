@@ -31,7 +31,7 @@ ScoreFunc: TypeAlias = Callable[[Matrix, Labels], tuple[Floats, Floats]]
 
 _BLOCK_CELLS = 2**22
 _RARE = 20  # A class expects fewer rows than this with another value than the commonest.
-_FEWEST_ROWS = 30
+_FEWEST_ROWS = 30  # With fewer, nothing can tell whether a column is normal.
 
 
 def _dense(X: Matrix) -> Floats:
@@ -151,7 +151,9 @@ def _kruskal_wallis(X: Floats, members: sparray) -> Floats:
 
 def _spearman(X: Matrix, y: Floats, two_valued: Bools) -> Floats:
     """Test every column's ranks against the target's."""
-    usual = f_regression(_ranks(X), rankdata(y))[1]
+    statistic, usual = f_regression(_ranks(X), rankdata(y))
+    if y.size < _FEWEST_ROWS:  # The F law's tail is then too thin, and the normal one is safe.
+        usual = chi2.sf((y.size - 1) / (1 + (y.size - 2) / statistic), 1)
     extreme = _extreme_ranks(y[:, None], (X != 0).astype(float).T).ravel()
     return np.where(two_valued, np.minimum(usual, extreme), usual)
 
@@ -197,6 +199,7 @@ def _score_features(score_func: ScoreFunc, X: Matrix, y: Labels, *, regression: 
         lumpy = two_valued | (n_other < n_rows / 2)
         rare = lumpy & (n_other * smallest_share < _RARE)
         trusted = _is_normal_enough(block, target_shape, n_features) & ~rare
+        trusted &= n_rows >= _FEWEST_ROWS
 
         if spread_out:
             ranked = np.flatnonzero(~trusted)
@@ -247,8 +250,8 @@ class SelectHammerFdr(VersionedPickle, SelectorMixin, BaseEstimator):
     score_func : callable, default=f_classif
         Maps X and y to a pair: each feature's score, and its p-value. With ``f_classif`` or
         ``f_regression``, a column that is too rare or skewed for the F-test gets an exact test or
-        one on ranks instead. Any other function's p-values are used as they are, so they must be
-        valid far into the tail, down to about ``alpha / n_features``.
+        one on ranks instead, as every column does below 30 rows. Any other function's p-values are
+        used as they are, so they must be valid far into the tail, to about ``alpha / n_features``.
     alpha : float, default=0.05
         The limit on the false discovery rate.
     prior : array-like of shape (n_features,), default=None
@@ -320,13 +323,6 @@ class SelectHammerFdr(VersionedPickle, SelectorMixin, BaseEstimator):
         family = np.where(missing & ~constant, 1.0, self.pvalues_)
         adjusted = adjust_pvalues(family, prior=self.prior, size_prior=self.size_prior)
         self.adjusted_pvalues_ = np.where(missing, np.nan, adjusted)
-        few_rows = values.shape[0] < _FEWEST_ROWS
-        if few_rows and _f_test(self.score_func) and (adjusted <= self.alpha).any():
-            validation.warn(
-                f"With {values.shape[0]} rows, nothing can tell whether the columns are normal, as "
-                "the F-test assumes. If they are not, many selected features may be false. Pass a "
-                "score_func with a permutation test, or more rows."
-            )
         return self
 
     def _check_result(self, result: object) -> None:

@@ -49,7 +49,9 @@ class TargetClassifier(BaseHammer):
 
     def _fit(self, call: FitCall) -> None:
         # Check.
-        self._check_call(call)
+        if is_collection(self.estimator):
+            wanted = "one classifier (to choose among several, pass a search over them)"
+            raise validation.invalid("estimator", self.estimator, wanted)
         keyword = self._keyword()
         target = TARGETS[keyword]
         value = validation.check_share(keyword, getattr(self, keyword))
@@ -110,16 +112,15 @@ class TargetClassifier(BaseHammer):
     def _random_state(self) -> RandomStateLike:
         return seed_or_splitters(self.random_state, self.cv)
 
-    def _check_call(self, call: FitCall) -> None:
-        if is_collection(self.estimator):
-            wanted = "one classifier (to choose among several, pass a search over them)"
-            raise validation.invalid("estimator", self.estimator, wanted)
-        if call.groups is not None:
+    def _check_data(self, call: FitCall, candidates: list[Candidate]) -> Dataset:
+        data = super()._check_data(call, candidates)
+        if data.unit == "group":
             raise ValueError(
-                f"{type(self).__name__} cannot take groups: its threshold is proved by counting "
-                "independent rows, and rows of one group are not. Keep one random row of each "
-                "group, or bound a new group's mean loss with HammerGridSearchCV."
+                f"{type(self).__name__} cannot take groups of several rows: its threshold is "
+                "proved by counting independent rows. Keep one random row of each group, or bound "
+                "a new group's mean loss with HammerGridSearchCV."
             )
+        return data
 
     def _with_metrics(self, data: Dataset, candidates: list[Candidate], target: Target) -> Dataset:
         """Add the user's metrics, none of which leads."""

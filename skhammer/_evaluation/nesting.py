@@ -8,10 +8,10 @@ from sklearn import model_selection
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._certificate.claims import announce
+from .._certificate.claims import Caveat, announce
 from .._checks.hashes import is_current
 from .._checks.steps import check_same_steps, check_steps
-from .._checks.surroundings import check_outer_splits
+from .._checks.surroundings import check_outer_splits, count_searches_around
 from .._fitting.candidates import Candidate
 from .._fitting.wrappers import Hammer, Search, is_search, layers
 from .._typing import Estimator
@@ -39,9 +39,22 @@ def _may_differ(estimator: Estimator, delta: float) -> bool:
     return False
 
 
+def _behaves_as(kind: type) -> type:
+    """Return scikit-learn's class behind a subclass that overrides none of its methods."""
+    added: set[str] = set()
+    for base in kind.__mro__:
+        if base.__module__.startswith("sklearn."):
+            return base if added.isdisjoint(dir(base)) else kind
+        for name, value in vars(base).items():
+            # scikit-learn itself gives every subclass its set_fit_request.
+            if hasattr(value, "__get__") and not name.endswith(("__", "_request")):
+                added.add(name)
+    return kind
+
+
 def _count_choices(search: Search, delta: float) -> int:
     """Count the models that the search could have returned, from a list fixed beforehand."""
-    kind = type(search)
+    kind = _behaves_as(type(search))
     if kind in (model_selection.GridSearchCV, model_selection.RandomizedSearchCV):
         count = len(search.cv_results_["params"])
     elif kind.__module__.startswith("sklearn.") and hasattr(search, "n_candidates_"):
@@ -53,7 +66,7 @@ def _count_choices(search: Search, delta: float) -> int:
     else:
         raise _cannot_count(
             search,
-            "an adaptive search makes up its candidates as it sees the data",
+            "it may be an adaptive search, which makes up its candidates as it sees the data",
             "Put the search inside HammerClassifier, or use GridSearchCV or RandomizedSearchCV.",
         )
     for params in search.cv_results_["params"]:
@@ -91,6 +104,19 @@ def _is_live_search(layer: object) -> TypeGuard[Search]:
     return is_search(layer) and not isinstance(layer, FrozenEstimator)
 
 
+def leave_to_searches(hammer: Any) -> None:  # noqa: ANN401
+    """End a fit that searches chose: only `get_certificate` can count what they must pay."""
+    n_searches = count_searches_around(hammer)
+    if n_searches:
+        text = (
+            "A search chose this estimator on the same rows, and nothing here pays for that, so "
+            "the bound is not guaranteed. Call get_certificate on the outermost search, or put the "
+            "search inside the hammer estimator."
+        )
+        hammer._unpaid = (n_searches, hammer.certificate_)
+        hammer.certificate_ = reissue(hammer.certificate_, 1, [Caveat(text)])
+
+
 def get_certificate(fitted: Estimator) -> Certificate:
     """Return the certificate of a hammer estimator, as it stands inside Pipelines and searches.
 
@@ -115,7 +141,8 @@ def get_certificate(fitted: Estimator) -> Certificate:
     ------
     ValueError
         If there is no hammer estimator inside, or the choices cannot be counted: the search is
-        not one of scikit-learn's own, or `delta` varies among its candidates.
+        not scikit-learn's own or a subclass that overrides nothing, or `delta` varies among its
+        candidates.
 
     Examples
     --------
@@ -129,16 +156,19 @@ def get_certificate(fitted: Estimator) -> Certificate:
     2
     """
     outer, hammer = find_hammer(fitted)
-    certificate = hammer.certificate_
+    searches = list(filter(_is_live_search, outer))
+    n_to_pay, certificate = getattr(hammer, "_unpaid", (0, hammer.certificate_))
+    if len(searches) < n_to_pay:
+        certificate = hammer.certificate_
     caveats = check_same_steps(outer, hammer._upstream)
     if not caveats:
         # The release that wrote a hash of another kind cleared the user's classes without a tag.
         is_older = hammer._upstream is not None and not is_current(hammer._upstream)
         caveats = check_steps(outer, trust_own_classes=is_older and certificate.guaranteed)
     n_choices = 1
-    for search in filter(_is_live_search, outer):
+    for search in searches:
         n_choices *= _count_choices(search, certificate.delta)
-        if certificate.unit == "row":
+        if certificate.unit == "row" and not getattr(hammer, "_got_groups", False):
             caveats += check_outer_splits(search)
     announce(caveats)
     if n_choices == 1 and not caveats:

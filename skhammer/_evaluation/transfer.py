@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from itertools import islice
 from typing import cast
 
 import numpy as np
@@ -22,12 +23,13 @@ from .._checks.transfers import (
     check_not_retrained,
     check_same_source,
     check_unseen,
+    refuse_shared_objects,
 )
 from .._data.columns import check_transfer, digest_of_columns, read_truth
-from .._data.labels import LabelColumn
+from .._data.labels import LabelColumn, encode_groups, is_one_per_row
 from .._data.tables import check_index
-from .._fitting.wrappers import Hammer, describe, layers, unwrap_frozen
-from .._typing import Json, Label, Predictor, Rows, Table
+from .._fitting.wrappers import Hammer, describe, is_pipeline, layers, unwrap_frozen
+from .._typing import Codes, Json, Label, Predictor, Rows, Subject, Table
 from .certificate import Certificate, conclude
 from .finished import GIVEN_BY, predict_all
 from .nesting import get_certificate
@@ -98,11 +100,19 @@ def _certificate_of(source: Predictor, certificate: object) -> Certificate:
     return certificate
 
 
+def _describes(description: str, model: object) -> bool:
+    """Tell whether it describes this model, or what a search or a frozen wrapper passes on to."""
+    nest = layers(model, through=lambda layer: not is_pipeline(layer))
+    return description in map(describe, nest)
+
+
 def _check_subject(
-    source: Predictor, certificate: Certificate, steps: Sequence[Step]
+    source: Predictor, model: Predictor, certificate: Certificate, steps: Sequence[Step]
 ) -> Iterator[Caveat]:
     """Notice that the certificate which was given seems to be another model's."""
     name = describe(unwrap_frozen(source))
+    kind = name.partition("(")[0]
+    described = certificate.description
     evidence = certificate._evidence
     of_a_fit = steps[-1].drawn if steps else not isinstance(evidence.selection, NoSelection)
     if of_a_fit and _is_hammer(source):
@@ -111,17 +121,45 @@ def _check_subject(
                 "certificate is not the source's own, as get_certificate gives it. Leave it out."
             )
         return
+    refuse_shared_objects(source, model)
     if of_a_fit:  # It describes a candidate, which lacks the fitted model's seeds.
-        names_model = "digest" in evidence.detail(provenance.KEY)
-        fits = not names_model or name.partition("(")[0] in certificate.description
-    else:
-        fits = certificate.description == name or certificate.description.startswith(GIVEN_BY)
+        fits = "digest" not in evidence.detail(provenance.KEY) or kind in described
+    elif _describes(described, source) or described.startswith(GIVEN_BY):
+        fits = True
+    else:  # The source may be the winner of the search that it describes.
+        is_searched = "Search" in described.partition("(")[0] and f"estimator={kind}(" in described
+        fits = is_searched and not _describes(described, model)
     if not fits:
         text = (
-            f"The certificate describes {certificate.description}, but the source is {name}, so "
-            "the bound is not guaranteed. Pass the certified model first, and the new one second."
+            f"The certificate describes {described}, but the source is {name}, so the bound is "
+            "not guaranteed. Pass the certified model first, and the new one second. If only its "
+            "text has changed, certify the source again."
         )
         yield Caveat(text, warns=True)
+
+
+def _check_labels(
+    transfer: Transfer, step: Step, truth: LabelColumn, old: LabelColumn, new: LabelColumn
+) -> Iterator[Caveat]:
+    """Test each bound that is carried against the labels, before the step and after it."""
+    codes: dict[Subject, int] = {}
+    for label in *truth.stored, *old.stored, *new.stored, *transfer.classes:
+        codes.setdefault(label, len(codes))
+    labels, before, after = [
+        column.recoded([codes[label] for label in column.stored]) for column in (truth, old, new)
+    ]
+    agree = before == after
+    onward = replace(transfer, steps=(*transfer.steps, step))
+    for who, chain, predicted in ("The source", transfer, before), ("The new model", onward, after):
+        for measurement in chain.measurements:
+            bounds = np.clip(np.add(*chain.parts(measurement)), 0, 1)
+            for on, bound in zip(measurement.on, bounds, strict=True):
+                subject = who
+                among = np.ones(labels.size, dtype=bool)
+                if on is not None:
+                    subject = f"In class {on!r}, {who.lower()}"
+                    among = labels == codes[on]
+                yield from check_error_count(subject, bound, among, labels, predicted, agree)
 
 
 def _check_population(
@@ -140,14 +178,16 @@ def _check_population(
     yield from check_same_source(before, n_certified, now, old.codes.size, "The source", "X")
 
 
-def _check_fresh(models: Sequence[Predictor], X: Table, rows: Rows) -> list[Caveat]:
+def _check_fresh(
+    models: Sequence[Predictor], X: Table, rows: Rows, groups: Codes | None
+) -> list[Caveat]:
     """Notice rows that a hammer among the models was fitted on, and copies."""
     hammers = [model for model in models if keys_of_fit(model) is not None]
     if not hammers:
-        return check_unseen(None, X, "X")
+        return check_unseen(None, X, "X", groups)
     caveats: list[Caveat] = []
     for hammer in hammers:
-        caveats += check_unseen(keys_of_fit(hammer), as_fitted(hammer, X, rows), "X")
+        caveats += check_unseen(keys_of_fit(hammer), as_fitted(hammer, X, rows), "X", groups)
     return list(dict.fromkeys(caveats))
 
 
@@ -158,6 +198,7 @@ def transfer_certificate(
     y: ArrayLike | None = None,
     *,
     certificate: Certificate | None = None,
+    groups: ArrayLike | None = None,
 ) -> Certificate:
     """Carry a certificate to another model, such as an export, a smaller copy or a successor.
 
@@ -179,10 +220,14 @@ def transfer_certificate(
         Fresh rows that both models accept.
     y : array-like of shape (n_samples,), default=None
         Their labels, of which any may be None or NaN. Only those of the rows where the models
-        differ matter. Each of those that is missing, or that neither model has, counts against
-        `model`. To find them, compare ``source.predict(X)`` with ``model.predict(X)``.
+        differ enter the bound. Each of those that is missing, or that neither model has, counts
+        against `model`. To find them, compare ``source.predict(X)`` with ``model.predict(X)``. If
+        the labels refute a bound, the certificate is not guaranteed.
     certificate : Certificate, default=None
         The source's, if it is a finished model. It may come from an earlier transfer.
+    groups : array-like of shape (n_samples,), default=None
+        Only one for each row, as in ``np.arange(n_samples)``. That declares the rows independent,
+        so that equal ones are not taken for copies.
 
     Returns
     -------
@@ -216,9 +261,15 @@ def transfer_certificate(
     transfer = starting_from(certificate)
     caveats: list[Caveat] = []
     if was_given:
-        caveats += _check_subject(source, certificate, transfer.steps)
+        caveats += _check_subject(source, model, certificate, transfer.steps)
     truth = read_truth(X, y, may_be_missing=True)
     check_index(X=X, y=y)
+    units = encode_groups(groups, truth.codes.size)
+    if units is not None and not is_one_per_row(units):
+        raise ValueError(
+            "No theorem here carries a bound over groups of several rows. Pass the new model and "
+            "labelled groups to certify_model."
+        )
     X = indexable(X)[0]
     rows = np.arange(truth.codes.size)
 
@@ -227,10 +278,10 @@ def transfer_certificate(
     new, model_doubts = predict_all("model", model, X, rows)
     step = count_step(transfer, certificate.description, truth, old, new, check=check_transfer)
 
-    caveats += [*source_doubts, *model_doubts, *_check_fresh([source, model], X, rows)]
+    caveats += [*source_doubts, *model_doubts, *_check_fresh([source, model], X, rows, units)]
     # The last two checks see only effects, so any cause that was found says more.
     if not caveats:
-        caveats += check_error_count(transfer.error_bound(), step.better[0], step.n_rows)
+        caveats += islice(_check_labels(transfer, step, truth, old, new), 1)
     if not caveats:
         caveats += _check_population(transfer, source, X, old)
     facts: dict[str, Json] = {"n_rows": step.n_rows, "digest": digest_of_columns(truth, new)}

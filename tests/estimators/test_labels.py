@@ -242,8 +242,7 @@ def test_groups_may_be_compound_but_never_positional(hammer):
 
 
 def test_groups_are_not_subgroups(hammer):
-    with pytest.warns(UserWarning, match="only 4 values.*Groups are not subgroups"):
-        model = hammer(GaussianNB()).fit(X, Y, groups=np.array(list("NESW"))[np.arange(150) % 4])
+    model = hammer(GaussianNB()).fit(X, Y, groups=np.array(list("NESW"))[np.arange(150) % 4])
     assert "not subgroups" in model.certificate_.caveats[0]
 
 

@@ -1,4 +1,5 @@
 from functools import partial
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -132,8 +133,14 @@ def test_a_few_extreme_rows_are_found_by_their_ranks():
     assert selector.get_support(indices=True).tolist() == [0]
 
 
-def test_a_selection_from_a_handful_of_rows_warns():
-    rng = np.random.default_rng(0)
-    X = rng.integers(2, size=(10, 2000)) + 0.1 * rng.standard_normal((10, 2000))
-    with pytest.warns(UserWarning, match="With 10 rows"):
-        SelectHammerFdr().fit(X, np.arange(10) < 5)
+@pytest.mark.parametrize("test", [f_classif, f_regression])
+def test_a_handful_of_rows_is_not_taken_for_normal(test):
+    """The columns hold every order of 8 values, so the p-values have their exact null law."""
+    values = np.array([0, 0.01, 0.02, 0.03, 1, 1.01, 1.02, 1.03])
+    X = np.array(list(permutations(values))).T
+    y = values if test is f_regression else values > 0.5
+    ours = SelectHammerFdr(test).fit(X, y).pvalues_
+    for level in 1e-5, 1e-4, 1e-3, 0.01:
+        assert np.mean(ours <= level) <= level
+    trusting = SelectHammerFdr(lambda X, y: test(X, y)).fit(X, y).pvalues_
+    assert np.mean(trusting <= 1e-4) > 0.02

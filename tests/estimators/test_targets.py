@@ -340,7 +340,7 @@ def test_too_few_members_to_draw_among():
 def test_a_search_around_it_weakens_the_claim(keyword):
     grid = {"estimator__var_smoothing": [1e-9, 1e-3, 1e-2]}
     search = GridSearchCV(build(keyword, cv=2), grid, cv=ShuffleSplit(1, random_state=0)).fit(X, Y)
-    assert not search.best_estimator_.certificate_.caveats
+    assert not get_certificate(search).caveats
     inner = search.best_estimator_.certificate_
     paid = get_certificate(search)
     paid.verify()

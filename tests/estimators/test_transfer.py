@@ -96,7 +96,8 @@ def test_labels_matter_only_where_the_models_differ():
 @pytest.mark.parametrize("placeholder", [-5, 2])
 def test_a_label_that_neither_model_has_counts_as_missing(placeholder):
     ways = (np.where(np.arange(400) < 50, TRUTH, marker) for marker in (placeholder, np.nan))
-    one, other = (transfer_certificate(OLD, NEW, U, y, certificate=FINISHED) for y in ways)
+    with pytest.warns(UserWarning, match="None for a missing label"):  # It may be a new class.
+        one, other = (transfer_certificate(OLD, NEW, U, y, certificate=FINISHED) for y in ways)
     assert one.claims == other.claims
 
 

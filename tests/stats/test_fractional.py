@@ -113,7 +113,7 @@ def test_it_is_refused_where_it_has_no_proof(data):
         (lambda: HammerClassifier(Column(), method="fractional").fit(*data), "FractionPrior"),
         (lambda: certify(wrong / 2, **options), "must be 0 or 1"),
         (lambda: certify_set(wrong, [0], **options), "method must be"),
-        (lambda: model.fit(*data, groups=np.arange(120)), "not 0 or 1"),
+        (lambda: model.fit(*data, groups=np.arange(120) // 2), "not 0 or 1"),
         (lambda: model.set_params(cost_matrix=[[0, 1], [2, 0]]).fit(*data), "not 0 or 1"),
     ]:
         with pytest.raises(ValueError, match=message):
