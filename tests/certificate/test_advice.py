@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from skhammer import (
+    CountPrior,
     HammerClassifier,
     HammerGridSearchCV,
     HammerSearchCV,
@@ -214,10 +215,21 @@ def test_a_trivial_claim_is_told_its_cause():
     tiled(1, "error_gap").require("error_gap", 0.2)
 
 
+def test_a_trivial_draw_is_told_to_use_more_members():
+    def drawn(n_members):
+        losses = np.tile((GOOD != Y)[:, None], n_members)
+        return certify(losses, size_prior=CountPrior([5]), random_state=0)
+
+    with pytest.warns(UserWarning, match="the bound is trivial"):
+        certificate = drawn(1)
+    assert "Use more members" in advice(certificate, "error", 0.2)
+    drawn(10).require("error", 0.2)
+
+
 def without_f1():
     search = HammerGridSearchCV(LogisticRegression(), {}, refit=True, random_state=0)
     yield search.fit(X, Y, X_unlabeled=predictions(600, seed=1)[0])
-    yield HammerSearchCV(LogisticRegression(), {"C": [1, 2]}, random_state=0).fit(X, Y)
+    yield HammerSearchCV(LogisticRegression(), {"max_iter": [100, 200]}, random_state=0).fit(X, Y)
     yield HammerClassifier([LogisticRegression()], random_state=0).fit(X, Y)
 
 

@@ -150,6 +150,11 @@ def test_spellings_of_the_missing_value(value):
         certify_predictions(Y, PRED, subgroups=THIRD).claim("error", subgroup=value)
 
 
+def test_a_blank_that_the_certificate_has_is_itself():
+    sex = pd.Categorical(np.array(["F", "", None])[THIRD])
+    assert certify_predictions(Y, PRED, subgroups=sex).claim("error", subgroup="").subgroup == ""
+
+
 @pytest.mark.parametrize("row", [np.array(["F"]), pd.Series(["F"]), ("sex", np.array(["F"]))])
 def test_a_row_of_a_frame_is_not_the_missing_value(row):
     certificate = certify_predictions(Y, PRED, subgroups={"sex": np.array(["F", "M", None])[THIRD]})
