@@ -43,8 +43,9 @@ def times_asked(text, claim):
 
 
 def tiled(times, metrics, *, grouped=False, **options):
-    """The same observed figures, on so many times the rows."""
-    rows = np.arange(600 * times)
+    """The same observed figures, on so many times the rows, shuffled in pairs."""
+    pairs = np.arange(600 * times).reshape(-1, 2)
+    rows = np.random.default_rng(0).permutation(pairs).ravel()
     scores = (0.1 + 0.5 * GOOD + 0.3 * X[:, 2])[rows % 600]
     if metrics is not None and METRICS[metrics].needs_scores:
         options["y_score"] = scores
