@@ -20,16 +20,18 @@ _DIRECTLY = "give the new model and fresh labelled rows to certify_model."
 
 
 def _chances(these: Keys, those: Keys) -> tuple[float, float]:
-    """Return the chances that so many of these rows, and so few, are found among those.
+    """Return the chances that two tables share so many distinct rows, and so few.
 
-    An independent row is found there as often as one of those is among the others.
+    Independent rows of one population fall into either table at random. A binomial law with their
+    mean chance to fall into both has the heavier tails.
     """
-    distinct, times = np.unique(those, return_counts=True)
-    n_found = int(np.isin(these, distinct).sum())
-    n_repeated = int(times[times > 1].sum())
-    # Repeats come at least in pairs, so each pair counts as one observation.
-    law = hypergeom(these.size + those.size // 2, n_found + n_repeated // 2, these.size)
-    return float(law.sf(n_found - 1)), float(law.cdf(n_found))
+    _, times = np.unique(np.concatenate([these, those]), return_counts=True)
+    times = times[times > 1]
+    share = these.size / (these.size + those.size)
+    in_both = 1 - share**times - (1 - share) ** times
+    law = binom(times.size, in_both.sum() / max(times.size, 1))
+    n_shared = np.intersect1d(these, those).size
+    return float(law.sf(n_shared - 1)), float(law.cdf(n_shared))
 
 
 def check_unseen(fitted_on: Keys | None, X: Table, name: str, groups: Codes | None) -> list[Caveat]:
@@ -41,9 +43,8 @@ def check_unseen(fitted_on: Keys | None, X: Table, name: str, groups: Codes | No
         fitted_on = keys[:0]
     n_found = np.isin(fitted_on, keys).sum()
     so_many, so_few = _chances(fitted_on, keys)
-    conversely, _ = _chances(keys, fitted_on)
     is_same = np.array_equal(np.sort(keys), np.sort(fitted_on))
-    if is_same or (n_found and min(so_many, conversely) < _SIGNIFICANCE):
+    if is_same or so_many < _SIGNIFICANCE:
         text = (
             f"{name} has rows that the estimator was fitted on: {n_found:,} of the "
             f"{fitted_on.size:,} that were looked for. Models agree more often on those, so the "

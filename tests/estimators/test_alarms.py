@@ -44,6 +44,7 @@ from skhammer import (
     get_certificate,
     transfer_certificate,
 )
+from skhammer._checks.transfers import _chances
 from tests.helpers import clopper_pearson
 
 
@@ -116,6 +117,14 @@ def test_a_table_of_combinations_was_not_doubled():
     y = codes[:, 0] > codes[:, 1]
     model = DecisionTreeClassifier().fit(codes[:, :2], y)
     assert certify_model(model, codes[:, :2], y).guaranteed
+
+
+def test_fresh_rows_of_few_values_are_not_taken_for_those_of_the_fit():
+    rng = np.random.default_rng(0)
+    chances = [_chances(*rng.integers(625, size=(2, 2000))) for _ in range(400)]
+    assert np.all(np.mean(np.less(chances, 0.02), axis=0) <= 0.02)
+    rows = rng.integers(625, size=2000)
+    assert _chances(rows, np.append(rows[:1950], rng.integers(625, size=50)))[0] < 1e-4
 
 
 # One group for each row.
