@@ -13,7 +13,7 @@ from .._metrics.base import ANYTIME, DERIVED, TRIVIAL, Level
 from .._metrics.measurements import CLASSES, Measurement
 from .._typing import Floats, Json
 from .claims import Claim, as_subject, claims_from, on_side, subject_of
-from .selection import Selection
+from .selection import NoSelection, Selection
 
 SPARED = "guaranteed_subgroups"  # The detail that lists them, where the other claims are not.
 
@@ -46,6 +46,16 @@ class Evidence:
                 return measurement
         return None
 
+    @property
+    def classes_hold_alone(self) -> bool:
+        """Whether the number of classes, which share the level, may depend on their losses.
+
+        A drawn member knows its classes before it is tested, and any other has a trivial bound.
+        """
+        if self.unit == "row" or self.misses is None:
+            return False
+        return isinstance(self.selection, NoSelection) and self.misses.may_lack_subjects
+
     @cached_property
     def n_units(self) -> int:
         """The held-out rows or groups, as far as the measurements show them."""
@@ -76,7 +86,7 @@ class Evidence:
         for other in self.measurements:
             if other.family == measurement.family:
                 n_shares += len(other.counts)
-        if self.is_anytime and (measurement.in_subgroups or measurement.has_every_class):
+        if self.is_anytime and measurement.may_lack_subjects:
             n_shares *= n_shares + 1  # The list may grow, and these shares add up to 1 as it does.
         return Level(self.selection.log_level, measurement.method).shared(n_shares)
 

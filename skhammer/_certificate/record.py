@@ -3,10 +3,6 @@
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
-
-from .._metrics.base import DERIVED
-from .._metrics.counts import Counts
 from .._stats.size_priors import PublicSizePrior
 from .._typing import Floats, Ints, Subject
 from .claims import Claim, claims_from
@@ -14,6 +10,11 @@ from .evidence import Evidence
 from .storage import layout
 from .storage.files import Stored, read_only
 from .storage.schema import State
+
+
+def _entry_of(table: str, name: str) -> Any:  # noqa: ANN401
+    """Return a read-only attribute that is looked up in one of the record's tables."""
+    return property(lambda record: read_only(getattr(record, table).get(name)))
 
 
 class CertificateRecord(Stored):
@@ -90,104 +91,37 @@ class CertificateRecord(Stored):
     def method(self) -> str:
         return layout.method_of(self._evidence)
 
-    # The classes.
+    @cached_property
+    def _classes(self) -> State:
+        return layout.describe_classes(self._evidence)
 
-    @property
-    def _misses(self) -> Counts:
-        misses = self._evidence.misses
-        return Counts.zeros(0) if misses is None else misses.counts
-
-    @property
-    def classes(self) -> tuple[Subject, ...]:
-        misses = self._evidence.misses
-        return () if misses is None else misses.on
-
-    @property
-    def class_errors(self) -> Floats:
-        return read_only(self._misses.totals)
-
-    @property
-    def class_samples(self) -> Ints:
-        return read_only(self._misses.sizes)
-
-    @property
-    def class_bounds(self) -> Floats:
-        misses = self._evidence.misses
-        return read_only(np.zeros(0) if misses is None else self._evidence.upper(misses))
-
-    @property
-    def balanced_error_bound(self) -> float | None:
-        for measurement in self._evidence.measurements:
-            if measurement.method == DERIVED:
-                return self._evidence.upper(measurement).item()
-        return None
-
-    # The draw. Each of these is None where there was none.
+    classes: tuple[Subject, ...] = _entry_of("_classes", "classes")
+    class_errors: Floats = _entry_of("_classes", "class_errors")
+    class_samples: Ints = _entry_of("_classes", "class_samples")
+    class_bounds: Floats = _entry_of("_classes", "class_bounds")
+    balanced_error_bound: float | None = _entry_of("_classes", "balanced_error_bound")
 
     @cached_property
-    def _draw(self) -> dict[str, Any]:
+    def _draw(self) -> State:
+        """It is empty where there was no draw."""
         attributes = self._evidence.selection.describe_draw(self._evidence.lead)
         if not self._evidence.lead.metric.is_overall:  # No theorem bounds its average over draws.
             for name in "average_bound", "sharp_average_bound", "average_empirical_risk":
                 attributes.pop(name, None)
-        return {name: read_only(value) for name, value in attributes.items()}
+        return attributes
 
-    @property
-    def member(self) -> int | None:
-        return self._draw.get("member")
-
-    @property
-    def n_members(self) -> int | None:
-        return self._draw.get("n_members")
-
-    @property
-    def size_prior(self) -> PublicSizePrior | None:
-        return self._draw.get("size_prior")
-
-    @property
-    def temperature(self) -> float | None:
-        return self._draw.get("temperature")
-
-    @property
-    def log_density(self) -> float | None:
-        return self._draw.get("log_density")
-
-    @property
-    def average_bound(self) -> float | None:
-        return self._draw.get("average_bound")
-
-    @property
-    def k(self) -> float | None:
-        return self._draw.get("k")
-
-    @property
-    def sharp_average_bound(self) -> float | None:
-        return self._draw.get("sharp_average_bound")
-
-    @property
-    def average_empirical_risk(self) -> float | None:
-        return self._draw.get("average_empirical_risk")
-
-    @property
-    def kl(self) -> float | None:
-        return self._draw.get("kl")
-
-    @property
-    def posterior(self) -> Floats | None:
-        return self._draw.get("posterior")
-
-    @property
-    def prior(self) -> Floats | None:
-        return self._draw.get("prior")
-
-    @property
-    def member_losses(self) -> Floats | None:
-        return self._draw.get("member_losses")
-
-    @property
-    def member_samples(self) -> Ints | None:
-        return self._draw.get("member_samples")
-
-    @property
-    def member_risks(self) -> Floats | None:
-        return self._draw.get("member_risks")
+    member: int | None = _entry_of("_draw", "member")
+    n_members: int | None = _entry_of("_draw", "n_members")
+    size_prior: PublicSizePrior | None = _entry_of("_draw", "size_prior")
+    temperature: float | None = _entry_of("_draw", "temperature")
+    log_density: float | None = _entry_of("_draw", "log_density")
+    average_bound: float | None = _entry_of("_draw", "average_bound")
+    k: float | None = _entry_of("_draw", "k")
+    sharp_average_bound: float | None = _entry_of("_draw", "sharp_average_bound")
+    average_empirical_risk: float | None = _entry_of("_draw", "average_empirical_risk")
+    kl: float | None = _entry_of("_draw", "kl")
+    posterior: Floats | None = _entry_of("_draw", "posterior")
+    prior: Floats | None = _entry_of("_draw", "prior")
+    member_losses: Floats | None = _entry_of("_draw", "member_losses")
+    member_samples: Ints | None = _entry_of("_draw", "member_samples")
+    member_risks: Floats | None = _entry_of("_draw", "member_risks")

@@ -25,7 +25,7 @@ class Selection:
     delta: float
     n_choices: int = 1  # The candidates of any searches around the estimator.
     status: GuaranteeStatus = "guaranteed"
-    share: float = 1.0  # Of delta, where a transfer to another model takes the rest.
+    log_share: float = 0.0  # Of delta, where a transfer to another model takes a part.
 
     @property
     def log_factor(self) -> float:
@@ -37,7 +37,7 @@ class Selection:
         """Level 0 makes every bound trivial, so a void certificate holds no false number."""
         if self.status == "void":
             return -math.inf
-        return math.log(self.delta) - math.log(self.n_choices) + math.log(self.share)
+        return math.log(self.delta) - math.log(self.n_choices) + self.log_share
 
     @cached_property
     def log_level(self) -> float:

@@ -5,9 +5,9 @@ docs/theory.md has the proof.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -25,6 +25,7 @@ from .selection import Selection
 from .thresholds import ThresholdDraw
 
 TRANSFER = "transfer"  # The kind of selection, and the method of its measurements.
+CORNERS = "transfer_corners"  # That of its error, if the first step is joined by corners.
 SOURCE = "source"  # The detail with the first model's certificate.
 STEPS = "steps"
 MAX_STEPS = 100
@@ -84,19 +85,34 @@ def _in_all_and_by_class(labels: Codes, n_classes: int) -> list[int]:
     return [labels.size, *np.bincount(labels, minlength=n_classes)[:n_classes].tolist()]
 
 
+def _worst_corner(
+    errors_at: Callable[[Floats], Floats],
+    changes_at: Callable[[Floats], Floats],
+    spread: float,
+    log_level: float,
+) -> tuple[float, float]:
+    """Bound an error plus a change, given the bounds on each at any log levels.
+
+    Return the two terms at the worst corner. Only their sum is a bound.
+    """
+    first, second = combination.corners(spread, log_level)
+    errors = errors_at(first)
+    changes = changes_at(second)
+    worst = np.argmax(errors + changes)
+    return float(errors[worst]), float(changes[worst])
+
+
 def refit_parts(
     member: Counts, n_differ: int, n_rows: int, log_level: float, *, exact: bool = True
 ) -> tuple[float, float]:
-    """Bound a member's error plus its disagreement with the refit, which share the member's level.
+    """Bound, or unless `exact` estimate, a member's error and its disagreement with the refit.
 
-    Return the two terms at the worst corner. Only their sum is a bound, and only if `exact`.
+    They share the member's level, since the draw goes by both.
     """
-    first, second = combination.corners(0.7 * math.sqrt(member.size / n_rows), log_level)
-    invert = tails.upper if exact else tails.estimate_upper
-    errors = invert(member.total, member.size, first, BINOMIAL)
-    changes = invert(n_differ, n_rows, second, BINOMIAL)
-    worst = np.argmax(errors + changes)
-    return float(errors[worst]), float(changes[worst])
+    invert = partial(tails.upper if exact else tails.estimate_upper, method=BINOMIAL)
+    errors_at = partial(invert, member.total, member.size)
+    changes_at = partial(invert, n_differ, n_rows)
+    return _worst_corner(errors_at, changes_at, 0.7 * math.sqrt(member.size / n_rows), log_level)
 
 
 def _is_error(measurement: Measurement) -> bool:
@@ -132,11 +148,18 @@ class Transfer(Selection):
 
     source: Evidence  # The first model's, as `with_error` returns it.
     steps: Sequence[Step]
+    may_use_corners: bool = True  # False for a stored certificate that split delta instead.
 
     @property
     def is_refit(self) -> bool:
         """Whether the first step leads from a drawn member to its search's refit."""
         return bool(self.steps) and self.steps[0].drawn
+
+    def _method(self, first: Measurement) -> str:
+        """Corners are placed by the source's size, so that must not depend on its losses."""
+        if self.is_refit or self.source.is_anytime or not self.may_use_corners:
+            return TRANSFER
+        return CORNERS if first is self._error else TRANSFER
 
     @cached_property
     def _error(self) -> Measurement:
@@ -174,17 +197,18 @@ class Transfer(Selection):
         measurements = []
         for (name, family), first in self._carried.items():
             counts = Counts(first.counts.totals, first.counts.sizes)
-            measurements.append(Measurement(metric_named(name), first.on, family, TRANSFER, counts))
+            method = self._method(first)
+            measurements.append(Measurement(metric_named(name), first.on, family, method, counts))
         return measurements
 
     def _place(self, subject: Subject) -> int:
         """Return a subject's place in the counts of a step."""
         return 0 if subject is None else 1 + self.classes[subject]
 
-    def _source_at(self, share: float) -> Evidence:
+    def _source_at(self, log_share: float) -> Evidence:
         """Return the source's evidence at a share of this certificate's delta."""
         selection = replace(
-            self.source.selection, n_choices=self.n_choices, status=self.status, share=share
+            self.source.selection, n_choices=self.n_choices, status=self.status, log_share=log_share
         )
         return replace(self.source, selection=selection)
 
@@ -194,7 +218,7 @@ class Transfer(Selection):
             return step.change(0, self.log_level + log_share)
         change = step.change(self._place(subject), self.log_level + log_share - math.log(2))
         # The class's share was counted on the source's held-out rows, so it has their level.
-        log_level = self._source_at(1).selection.log_level + log_share - math.log(4)
+        log_level = self._source_at(0).selection.log_level + log_share - math.log(4)
         n_rows = self._error.counts.size
         most, most_others = tails.binomial([size, n_rows - size], n_rows, log_level).tolist()
         if change <= 0:
@@ -202,19 +226,41 @@ class Transfer(Selection):
         fewest = 1 - most_others - 2**-53
         return min(change / fewest, 1) if fewest > 0 else 1.0
 
+    @cached_property
+    def _first_step(self) -> tuple[float, float]:
+        """The bounds on the source's error and on the first change, at the worst corner.
+
+        No label has a say in the corners, so the bound holds however the labels were chosen.
+        """
+        step, *later = self.steps
+        log_share = math.log(_KEPT ** len(later))
+        counts = self._error.counts
+        if self.is_refit:
+            log_level = self._source_at(log_share).selection.log_level
+            return refit_parts(counts, step.n_differ, step.n_rows, log_level)
+
+        def errors_at(logs: Floats) -> Floats:
+            sources = [self._source_at(log - self.log_level) for log in logs.tolist()]
+            return np.concatenate([source.upper(self._error) for source in sources])
+
+        def changes_at(logs: Floats) -> Floats:
+            return np.array([step.change(0, log) for log in logs.tolist()])
+
+        spread = math.sqrt(counts.size / step.n_rows)
+        return _worst_corner(errors_at, changes_at, spread, self.log_level + log_share)
+
     def parts(self, measurement: Measurement) -> tuple[Floats, Floats]:
         """Return, for each subject, the bound on the first model's loss and that on all changes."""
         first = self._carried[measurement.metric.name, measurement.family]
-        steps = list(self.steps)
-        if self.is_refit:
-            refit = steps.pop(0)
-            log_level = self._source_at(_KEPT ** len(steps)).selection.log_level
-            error, change = refit_parts(first.counts, refit.n_differ, refit.n_rows, log_level)
+        steps = self.steps
+        if steps and (self.is_refit or measurement.method == CORNERS):
+            steps = steps[1:]
+            error, change = self._first_step
             before = np.array([error])
             changes = np.array([change])
         else:
             places = list(map(first.on.index, measurement.on))
-            before = self._source_at(_KEPT ** len(steps)).upper(first)[places]
+            before = self._source_at(math.log(_KEPT ** len(steps))).upper(first)[places]
             changes = np.zeros(before.size)
         for n_later, step in enumerate(reversed(steps)):
             log_share = math.log(_KEPT**n_later * (1 - _KEPT) / len(first.on))

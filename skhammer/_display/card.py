@@ -34,11 +34,13 @@ def _bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {escape_markdown(item)}" for item in items)
 
 
-def _together_with(claim: Claim, family_size: int) -> str:
+def _together_with(claim: Claim, family_size: int, evidence: Evidence) -> str:
     if family_size == 1:
         return "none"
     if is_of_subgroups(claim):
         return "the other subgroups"
+    if evidence.classes_hold_alone:
+        return "none"
     if claim.risk == BALANCED_ERROR.name:
         return "the recalls"
     if claim.family == CLASSES:
@@ -65,7 +67,8 @@ def _claim_lines(certificate: CertificateRecord) -> Iterator[Row]:
             bound = "void"
         elif not evidence.guarantees(claim):
             bound += " (not guaranteed)"
-        yield name, observed, bound, f"{claim.n_samples:,}", _together_with(claim, family_size)
+        together = _together_with(claim, family_size, evidence)
+        yield name, observed, bound, f"{claim.n_samples:,}", together
 
 
 def _assumptions(evidence: Evidence) -> Iterator[str]:

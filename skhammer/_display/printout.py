@@ -18,7 +18,17 @@ from .._certificate.thresholds import ThresholdDraw
 from .._certificate.transfer import Transfer
 from .._metrics import BALANCED_ERROR, ERROR_DIFFERENCE, PRECISION, RECALL, metric_named
 from .._metrics.auc import BY_RANKS
-from .._metrics.base import ANYTIME, BINOMIAL, BY_RATIO, CHERNOFF, COMBINED, RATIO, TRIVIAL, Metric
+from .._metrics.base import (
+    ANYTIME,
+    BINOMIAL,
+    BY_RATIO,
+    CHERNOFF,
+    COMBINED,
+    RATIO,
+    TRIVIAL,
+    WEIGHTED,
+    Metric,
+)
 from .._metrics.differences import N_UNLABELLED, argument_of
 from .._metrics.gaps import Gap
 from .._metrics.means import ClassMean
@@ -49,6 +59,7 @@ METHOD_NAMES = {
     GAFFKE: "Gaffke's bound",
     RATIO: "Gaffke's bound on a ratio",
     COMBINED: "combined bounds",
+    WEIGHTED: "combined bounds",
     BY_RANKS: "from the ranks",
     BUEHLER: "Buehler's exact bound",
     CONDITIONAL: "conditional binomial, looser than Buehler's",
@@ -299,6 +310,8 @@ def _show_hidden_class(certificate: CertificateRecord, contents: _Contents) -> N
 
 
 def _model_row(claim: Claim, evidence: Evidence) -> Row:
+    if claim.risk == BALANCED_ERROR.name and evidence.classes_hold_alone:
+        return _row(claim, evidence, "if no class is missing below")
     if claim.risk == BALANCED_ERROR.name:
         return _row(claim, evidence, "over the classes below, and no others")
     measurement = evidence.measurement_of(claim)
@@ -467,7 +480,7 @@ def _word_assumptions(evidence: Evidence) -> str:
             "that nothing fitted before this estimator has seen."
         )
     which = "Each bound holds"
-    if evidence.misses is not None:
+    if evidence.misses is not None and not evidence.classes_hold_alone:
         which = "The precisions hold together, as do the recalls, and other bounds"
     return f"{which} separately. They assume {sample} {units}. {word_independence(evidence)}"
 
@@ -532,8 +545,11 @@ def _explanations(evidence: Evidence) -> list[str]:
             f"These are anytime bounds. They hold at every number of {units} at once, so you may "
             f"add {units} and check again."
         )
-        if evidence.unit == "group" and evidence.misses is not None:
-            texts[-1] += " The classes' bounds hold together once every class has occurred."
+    if evidence.classes_hold_alone:
+        texts.append(
+            "Each class's bound holds on its own. The balanced error assumes that no class is "
+            "missing. For bounds that hold together, list every class in labels=."
+        )
     if provenance.POSITIVE in evidence.details:
         positive = evidence.details[provenance.POSITIVE]
         texts.append(f"The positive class is {one_line(repr(positive))}.")

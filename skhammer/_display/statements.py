@@ -103,7 +103,8 @@ def word_independence(evidence: Evidence) -> str:
     if isinstance(evidence.selection, Transfer):
         return (
             "The first model's held-out rows, and the rows on which the models were compared, come "
-            "from one population. No model has seen the rows that it was compared on."
+            "from one population. No model has seen the rows that it was compared on, and no "
+            "result decided their number."
         )
     if isinstance(evidence.selection, NoSelection):
         return (

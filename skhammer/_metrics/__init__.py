@@ -2,7 +2,7 @@
 
 from .. import _validation as validation
 from .auc import RocAuc
-from .base import Derived, Metric
+from .base import WEIGHTED, Derived, Metric
 from .differences import Difference
 from .gaps import Gap
 from .losses import Brier, Cost, Loss
@@ -47,6 +47,7 @@ _ALL = [
         "balanced_accuracy",
         rate=RECALL,
         combine=combine_recalls,
+        combined_as=WEIGHTED,
         side="lower",
         scorer="balanced_accuracy",
     ),

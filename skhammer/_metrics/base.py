@@ -26,17 +26,19 @@ CHERNOFF = "chernoff"
 RATIO = "ratio"  # Gaffke's, for groups that differ in mass.
 ANYTIME_RATIO = "anytime_ratio"
 COMBINED = "combined"  # Independent binomial counts, which share the level at less than its split.
+WEIGHTED = "weighted"  # The same for a mean of rates, or else Hoeffding's bound on weighted rows.
 DERIVED = "derived"  # It has no counts of its own.
 TRIVIAL = "trivial"  # A check has taken the guarantee from this metric alone.
 # Binomial inversion at every threshold at once, for one that was chosen on the rows that count.
 UNIFORM = "uniform"  # The losses all lie on one side of it.
 ANY_THRESHOLD = "any_threshold"  # They lie on both.
 ALL_THRESHOLDS = "all_thresholds"  # It also decides which rows count.
+EVERY_SUBGROUP = "every_subgroup"  # For a gap, whose extreme pair moves with the threshold.
 
 ANYTIME = ANYTIME_BINOMIAL, ANYTIME_BETTING, ANYTIME_RATIO
 BY_HISTOGRAM = GAFFKE, RATIO, ANYTIME_BETTING, ANYTIME_RATIO
 BY_RATIO = RATIO, ANYTIME_RATIO
-UNDER_A_THRESHOLD = UNIFORM, ANY_THRESHOLD, ALL_THRESHOLDS
+UNDER_A_THRESHOLD = UNIFORM, ANY_THRESHOLD, ALL_THRESHOLDS, EVERY_SUBGROUP
 
 
 class CannotCount(Exception):

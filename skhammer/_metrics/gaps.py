@@ -9,7 +9,7 @@ import numpy as np
 
 from .._stats import combination
 from .._typing import Floats, Ints, Rows
-from .base import BINOMIAL, COMBINED, CannotCount, Composite, Input, Level, Sampling
+from .base import BINOMIAL, COMBINED, EVERY_SUBGROUP, CannotCount, Composite, Input, Level, Sampling
 from .counts import Counts, Predictions, SubgroupColumns
 from .rates import Rate
 
@@ -22,7 +22,8 @@ class Gap(Composite):
     """Its part has each subgroup's counts of the rate, and then those from the other side.
 
     The gap is within the largest of the pairs' upper bounds if that of the truly extreme pair
-    holds, so they need not share the level. The pairs' lower bounds must all hold.
+    holds, so they need not share the level. The pairs' lower bounds must all hold. Where these rows
+    set the threshold, they also decide which pair is extreme, so every subgroup's bounds must hold.
     """
 
     rate: Rate
@@ -47,6 +48,8 @@ class Gap(Composite):
     def method(self, sampling: Sampling) -> str | None:
         if sampling.anytime:
             return None
+        if sampling.has_threshold:
+            return EVERY_SUBGROUP
         method = self.rate.method(replace(sampling, all_rows_count=False))
         return COMBINED if method == BINOMIAL else method
 
@@ -74,11 +77,15 @@ class Gap(Composite):
         n_subgroups = len(part) // 2
         if n_subgroups == 1:  # One subgroup is never all that there are.
             return 1.0
-        is_pair = ~np.eye(n_subgroups, dtype=bool)
+        if level.method == EVERY_SUBGROUP:
+            method = self.rate.method(Sampling(has_threshold=True))
+            level = replace(level, method=method).shared(n_subgroups)
+        elif self.side == "lower":
+            level = level.shared(n_subgroups * (n_subgroups - 1))
+        pairs = self._pairs(part, level)[~np.eye(n_subgroups, dtype=bool)]
         if self.side == "upper":
-            return max(float(self._pairs(part, level)[is_pair].max()), 0) + 1e-15
-        pairs = self._pairs(part, level.shared(n_subgroups * (n_subgroups - 1)))
-        return 1 + float(pairs[is_pair].min()) + 1e-15
+            return max(float(pairs.max()), 0) + 1e-15
+        return 1 + float(pairs.min()) + 1e-15
 
     def _pairs(self, part: Counts, level: Level) -> Floats:
         """Bound, for each ordered pair of subgroups, the first one's loss minus the second's."""

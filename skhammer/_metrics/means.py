@@ -11,6 +11,7 @@ from .base import (
     BINOMIAL,
     COMBINED,
     RATIO,
+    WEIGHTED,
     Composite,
     Input,
     Level,
@@ -32,6 +33,7 @@ class ClassMean(Composite):
     rate: Rate
     # Bounds it on independent rows, where the classes can share the level for less than its split.
     combine: Callable[[Rate, Counts, Level], float]
+    combined_as: str = COMBINED  # The name of that method.
 
     needs = frozenset[Input]({"truth", "predicted"})
 
@@ -39,7 +41,7 @@ class ClassMean(Composite):
         if sampling.anytime:
             return None
         method = self.rate.method(sampling)
-        return COMBINED if method == BINOMIAL else method
+        return self.combined_as if method == BINOMIAL else method
 
     def count_part(self, predictions: Predictions) -> Counts:
         return self.rate.count(predictions)
@@ -52,8 +54,8 @@ class ClassMean(Composite):
     def upper_of(self, part: Counts, level: Level) -> float:
         if len(part) == 1:  # One class is never all that there are.
             return 1.0
-        if level.method == COMBINED:
-            return self.combine(self.rate, part, replace(level, method=BINOMIAL))
+        if level.method in (COMBINED, WEIGHTED):
+            return self.combine(self.rate, part, level)
         n_shares = len(part)
         if self.rate.labels_fix_rows and level.method != RATIO:
             n_shares = int(np.count_nonzero(part.sizes))  # The labels say which classes occur.
@@ -68,15 +70,25 @@ def combine_recalls(recall: Rate, classes: Counts, level: Level) -> float:
     """Bound the mean miss rate. Given the labels, the misses are independent binomial counts."""
     present = classes.take(classes.sizes > 0)
     if len(present) == 1:
-        upper = _mean_of_bounds(recall, present, level)
+        upper = _mean_of_bounds(recall, present, replace(level, method=BINOMIAL))
     elif len(present) == 2:
-        upper = _by_corners(recall, present, level)
+        upper = _by_corners(recall, present, replace(level, method=BINOMIAL))
     else:
-        # Each class's miss rate is an average over its subsets of the smallest class's size.
-        size = len(present) * int(present.sizes.min()) * level.scale
-        upper = convex_order.upper(size * float(present.means.mean()), size, float(level.log))
+        upper = _by_observed_mean(present, level)
     n_absent = len(classes) - len(present)
     return (len(present) * upper + n_absent) / len(classes)
+
+
+def _by_observed_mean(classes: Counts, level: Level) -> float:
+    """Each bound is false only where the observed mean is low, so the smaller one costs nothing."""
+    # Each class's miss rate is an average over its subsets of the smallest class's size.
+    size = len(classes) * int(classes.sizes.min()) * level.scale
+    observed = float(classes.means.mean())
+    upper = convex_order.upper(size * observed, size, float(level.log))
+    if level.method == COMBINED:  # A stored certificate's.
+        return upper
+    squared_weights = float(np.mean(1 / classes.sizes)) / (len(classes) * level.scale)
+    return min(upper, observed + math.sqrt(-float(level.log) * squared_weights / 2))
 
 
 def _by_corners(rate: Rate, pair: Counts, level: Level) -> float:
@@ -90,7 +102,7 @@ def _by_corners(rate: Rate, pair: Counts, level: Level) -> float:
 def combine_f1s(f1: Rate, classes: Counts, level: Level) -> float:
     """Take the mean of the classes' own bounds or, if that is smaller, one that pools them."""
     n_classes = len(classes)
-    each_class = replace(level, times=None).shared(n_classes)
+    each_class = replace(level, method=BINOMIAL, times=None).shared(n_classes)
     if n_classes <= 3:  # Pooling gains too little.
         upper = _mean_of_bounds(f1, classes, each_class)
     else:

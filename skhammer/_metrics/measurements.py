@@ -26,6 +26,8 @@ PRECISIONS = "precisions"
 SUBGROUPS = "subgroups"
 COPIES = "copies"
 
+DECLARED = "declared"  # The argument that says that a measurement's classes were fixed beforehand.
+
 # Every certificate of a classifier has these, beside its error rate or its cost.
 _CLASS_FAMILIES = {RECALL: CLASSES, BALANCED_ERROR: CLASSES, PRECISION: PRECISIONS}
 
@@ -62,6 +64,11 @@ class Measurement:
     @property
     def has_every_class(self) -> bool:
         return self.family in (CLASSES, PRECISIONS)
+
+    @property
+    def may_lack_subjects(self) -> bool:
+        """Whether the rows decided which classes or subgroups it lists."""
+        return (self.in_subgroups or self.has_every_class) and DECLARED not in self.counts.extra
 
 
 def _own_family(metric: Metric) -> str:
@@ -290,6 +297,8 @@ class MetricSet:
         subjects: tuple[Subject, ...] = (None,)
         if metric.per_class and metric.positive is None:
             subjects = self.classes
+            if self.classes_are_declared and (self.anytime or self.unit == "group"):
+                counts = replace(counts, extra={DECLARED: True})
         elif metric.per_class and metric.positive is not None:
             subjects = (self.classes[metric.positive],)
         family = _CLASS_FAMILIES.get(metric, _own_family(metric))

@@ -15,7 +15,6 @@ from . import tails
 
 ANYTIME_BINOMIAL = "anytime_binomial"
 ANYTIME_BETTING = "anytime_betting"
-ANYTIME = ANYTIME_BINOMIAL, ANYTIME_BETTING
 
 _PAD = 1e-9  # On the log of the level.
 _NEAREST = 36.0  # A bound within exp(-36) of 1 is 1.

@@ -142,13 +142,14 @@ def _root(values: Floats, repeats: Floats, log_level: float, t: float, *, exact:
 def upper(values: Floats, repeats: Floats, log_level: float) -> float:
     """Bound the mean of losses, given as distinct ascending values and how often each occurs.
 
-    It is never below the exact bound. Above a level of 1/2 it is safe but not tight.
+    It is never below the exact bound. Above a level of 1/2 it is safe but not tight. So it is for
+    less than one loss in all, where the integrals that guide the search diverge.
     """
     n = float(repeats.sum())
     below_one = (values < 1) & (repeats > 0)
     values = values[below_one]
     repeats = repeats[below_one].astype(np.float64)
-    if not values.size or log_level == -math.inf:
+    if not values.size or n < 1 or log_level == -math.inf:
         return 1.0
     n_ones = max(n - repeats.sum(), 0)
     log_level = min(log_level, math.log(0.5))

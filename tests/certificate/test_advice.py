@@ -163,8 +163,8 @@ def test_labels_cannot_save_a_model_that_differs_on_more_rows_than_its_source_ge
 
 
 def test_more_rows_for_a_transfer():
-    assert advice(transferred(1, 0, labelled=1), "error", 0.15).startswith("More rows could help")
-    transferred(1, 0, 6000, labelled=1).require("error", 0.15)
+    assert advice(transferred(1, 0, labelled=1), "error", 0.115).startswith("More rows could help")
+    transferred(1, 0, 6000, labelled=1).require("error", 0.115)
 
 
 def scored(n_rows, seed):

@@ -32,6 +32,7 @@ from skhammer import (
     transfer_certificate,
 )
 from tests.helpers import clopper_pearson, gaffke
+from tests.metrics.oracles import corner_levels, two_counts
 
 DELTA = 0.07
 ALL, LABELS = make_classification(
@@ -70,7 +71,8 @@ def test_exact_bounds(swap, labelled):
     direct = certify_model(first, X, Y, delta=DELTA)
     c = transfer_certificate(first, second, U, y if labelled else None, certificate=direct)
     old, new, wrong = first.predict(U), second.predict(U), first.predict(X) != Y
-    exact = clopper_pearson(wrong.sum(), 1000, 0.9 * DELTA) + change(old, new, y, 0.1 * DELTA)
+    corners = zip(*corner_levels(2.5**0.5, DELTA), strict=True)
+    exact = max(clopper_pearson(wrong.sum(), 1000, a) + change(old, new, y, b) for a, b in corners)
     assert (c.bound, c.delta) == (pytest.approx(exact, rel=1e-8), DELTA)
     for k in 0, 1:
         size, more = np.sum(k == Y), change(old, new, y, DELTA / 40, k)
@@ -124,11 +126,8 @@ def test_a_chain():
         NEW, NEXT, U, TRUTH, certificate=Certificate.from_json(once.to_json())
     )
     old, new, last = (model.predict(U) for model in (OLD, NEW, NEXT))
-    exact = (
-        clopper_pearson(np.sum(OLD.predict(X) != Y), 1000, 0.81 * DELTA)
-        + clopper_pearson(np.sum(old != new), 400, 0.09 * DELTA)
-        + change(new, last, TRUTH, 0.1 * DELTA)
-    )
+    counts = (np.sum(OLD.predict(X) != Y), 1000), (np.sum(old != new), 400)
+    exact = two_counts(*counts, 0.9 * DELTA) + change(new, last, TRUTH, 0.1 * DELTA)
     assert twice.bound == pytest.approx(exact, rel=1e-8)
     Certificate.from_json(twice.to_json()).verify(NEXT, U, TRUTH, baseline=NEW)
     with pytest.raises(ValueError, match="the models differed on"):
@@ -183,9 +182,8 @@ def test_an_exact_copy_costs_little(name):
 def test_the_error_of_a_threshold_holds_at_any_threshold():
     source = HammerThresholdClassifier(FrozenEstimator(OLD), min_recall=0.9, delta=DELTA).fit(X, Y)
     errors = np.sum(source.predict(X) != Y)
-    exact = clopper_pearson(errors, 998, 0.9 * DELTA / 1001**2) + clopper_pearson(
-        0, 400, 0.1 * DELTA
-    )
+    a, b = corner_levels(2.5**0.5, DELTA)
+    exact = np.max(clopper_pearson(errors, 998, a / 1001**2) + clopper_pearson(0, 400, b))
     assert transfer_certificate(source, source, U).claim("error").bound == pytest.approx(exact)
     inner = transfer_certificate(source, source.estimator_, U)  # Which has no threshold.
     assert inner.claims[0].bound < np.mean(OLD.predict(ALL[LABELS == 1]))

@@ -24,11 +24,10 @@ def ratio_bound(lost, counted, groups, level):
     return brentq(excess, 1e-9, 1 - 1e-9, xtol=1e-15)
 
 
-def two_counts(first, second, level, spread=1):
-    """Bound the sum of two rates, each given as its losses and its size."""
-    if first[1] > second[1]:
-        first, second = second, first
-    ratio = spread * math.sqrt(first[1] / second[1])
+def corner_levels(ratio, level):
+    """The two levels of each corner. The ratio is the second figure's spread over the first's."""
+    if ratio > 1:
+        return corner_levels(1 / ratio, level)[::-1]
     shares = np.linspace(0, 1, 32) ** (2 - ratio)
 
     def corners(budget):
@@ -38,7 +37,14 @@ def two_counts(first, second, level, spread=1):
         a, b = corners(budget)
         return a[0] + np.diff(a, append=1) @ b
 
-    a, b = corners(brentq(lambda budget: area(budget) - level, 0, 100, xtol=1e-14))
+    return corners(brentq(lambda budget: area(budget) - level, 0, 100, xtol=1e-14))
+
+
+def two_counts(first, second, level, spread=1):
+    """Bound the sum of two rates, each given as its losses and its size."""
+    if first[1] > second[1]:
+        first, second = second, first
+    a, b = corner_levels(spread * math.sqrt(first[1] / second[1]), level)
     return np.max(clopper_pearson(*first, a) + clopper_pearson(*second, b))
 
 

@@ -221,7 +221,7 @@ def test_exact_bounds_under_a_threshold(target, positive):
         ("precision", "F"): 1 - two_fewer(wrong[women & flagged], 0.035 / ways),
         ("f1", "F"): 2 * jaccard / (1 + jaccard),
         ("recall_gap", None): max(
-            one_sided(wrong[x & truth], 0.035) + one_sided(~wrong[~x & truth], 0.035) - 1
+            one_sided(wrong[x & truth], 0.0175) + one_sided(~wrong[~x & truth], 0.0175) - 1
             for x in (women, ~women)
         ),
     }

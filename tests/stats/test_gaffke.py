@@ -113,3 +113,8 @@ def test_many_distinct_losses_are_rounded_up_and_stay_small():
     margin = norm.isf(0.05) * losses.std() / math.sqrt(losses.size)
     assert margin < certificate.bound - losses.mean() < margin + 0.0006
     assert len(certificate.to_json()) < 40_000
+
+
+def test_less_than_one_loss_in_all_gives_the_trivial_bound():
+    """The search for a root would stall there."""
+    assert gaffke.upper(np.array([0.46, 0.76]), np.array([0.12, 0.12]), -2.3) == 1

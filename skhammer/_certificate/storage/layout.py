@@ -24,12 +24,13 @@ from ..._metrics.base import (
     DERIVED,
     TRIVIAL,
     UNDER_A_THRESHOLD,
+    WEIGHTED,
     Metric,
 )
 from ..._metrics.counts import HITS, Counts
 from ..._metrics.differences import BASELINE_ONLY, N_UNLABELLED
 from ..._metrics.gaps import COLUMNS
-from ..._metrics.measurements import LEAD, Measurement
+from ..._metrics.measurements import DECLARED, LEAD, Measurement
 from ..._metrics.targets import (
     BAYES,
     COMPLEMENT,
@@ -48,14 +49,14 @@ from ..evidence import Evidence
 from ..lookup import spell_claim
 from ..selection import Averages, DensityDraw, NoSelection, Selection
 from ..thresholds import ThresholdDraw
-from ..transfer import SOURCE, STEPS, TRANSFER, Step, Transfer, with_error
+from ..transfer import CORNERS, SOURCE, STEPS, TRANSFER, Step, Transfer, with_error
 from . import files, provenance, schema
 from .schema import State
 
 _METHODS = {
-    *(BINOMIAL, CHERNOFF, FRACTIONAL, COMBINED, BY_RANKS, DERIVED, TRIVIAL, TRANSFER),
+    *(BINOMIAL, CHERNOFF, FRACTIONAL, COMBINED, WEIGHTED, BY_RANKS, DERIVED, TRIVIAL),
     *(ORDER_STATISTIC, FIXED_SEQUENCE, BAYES, HARMONIC, COMPLEMENT),
-    *(BUEHLER, CONDITIONAL, SEPARATE),
+    *(BUEHLER, CONDITIONAL, SEPARATE, TRANSFER, CORNERS),
     *BY_HISTOGRAM,
     *ANYTIME,
     *UNDER_A_THRESHOLD,
@@ -105,6 +106,16 @@ def _figures(evidence: Evidence) -> State:
         "max_loss": lead.metric.max_loss,
         "method": method_of(evidence),
         "log_level": evidence.selection.log_level,
+        **describe_classes(evidence),
+    }
+    if not isinstance(evidence.selection, PoolDraw):
+        figures |= _listed_alone(evidence)
+    return figures | evidence.selection.describe_draw(lead)
+
+
+def describe_classes(evidence: Evidence) -> State:
+    """Return the fields that repeat the claims on the classes' recalls, and on their mean."""
+    figures: State = {
         "classes": (),
         "class_errors": np.zeros(0),
         "class_samples": np.zeros(0, dtype=np.int64),
@@ -119,9 +130,7 @@ def _figures(evidence: Evidence) -> State:
     for measurement in evidence.measurements:
         if measurement.method == DERIVED:
             figures["balanced_error_bound"] = evidence.upper(measurement).item()
-    if not isinstance(evidence.selection, PoolDraw):
-        figures |= _listed_alone(evidence)
-    return figures | evidence.selection.describe_draw(lead)
+    return figures
 
 
 def _listed_alone(evidence: Evidence) -> State:
@@ -263,7 +272,7 @@ def _read_measurement(stored: State) -> Measurement:
     if method in schema.PROOFS:
         proof = schema.read_fields(schema.PROOFS[method], counts.extra, "The target's measurement")
         counts = replace(counts, extra=proof)
-    elif counts.extra:
+    elif counts.extra not in ({}, {DECLARED: True}):
         raise validation.cannot_check(f"the arguments {validation.brief(list(counts.extra))}")
     _check_totals(f"The {metric.name} measurement's totals", counts, metric.max_loss)
     n_entries = 0 if method == DERIVED else len(stored["on"])
@@ -301,6 +310,7 @@ def _read_selection(state: State, measurements: Sequence[Measurement]) -> Select
         if source["evidence"] == Transfer.kind:
             raise validation.cannot_check("this form of a transfer")
         steps = [Step(**step) for step in schema.read_steps(STEPS, state["details"].get(STEPS))]
+        common["may_use_corners"] = any(stored.method == CORNERS for stored in measurements)
         return Transfer(**common, source=with_error(read(source)), steps=steps)
     lead = measurements[0]
     common["pool"] = read_pool(state, lead.metric)
