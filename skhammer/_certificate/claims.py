@@ -27,7 +27,7 @@ class Claim:
 
     With the certificate's confidence, every claim of one `family` is true at once. Claims come
     from :attr:`Certificate.claims` and :meth:`Certificate.claim`, and mean something only if that
-    certificate is ``guaranteed``. The printout notes any exception for its subgroups.
+    certificate is ``guaranteed``. The printout notes any exception for a family.
 
     Attributes
     ----------

@@ -28,7 +28,7 @@ BY_CATEGORIES = "give the column a categorical type that lists them"
 _MARKERS = {"?", "#n/a", "<na>", "n/a", "nan", "null", -99, -100, -999, -9999}
 _LARGE_MARKERS = {99, 255, 999, 9999}
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\ufeff"))
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\ufeff"))
 
 
 @dataclass(frozen=True)

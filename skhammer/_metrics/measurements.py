@@ -1,6 +1,5 @@
 """Decide which metrics a certificate claims, and label their counts."""
 
-import reprlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -162,9 +161,10 @@ def cost_or_error(cost_matrix: ArrayLike | None, classes: Labels) -> Metric:
 def default_positive(labels: Collection[object], argument: str) -> int:
     """Return 1, if these labels leave no doubt that it is the positive one. True equals it."""
     if not (set(labels) <= {0, 1} or set(labels) <= {-1, 1}):
+        classes = validation.brief(sorted(labels, key=str))
         raise ValueError(
-            f"The classes are {reprlib.repr(list(labels))}, and any of them could be the positive "
-            f"one. Name it with {argument}=. Only 0 and 1, -1 and 1, and booleans have a default."
+            f"The classes are {classes}, and any of them could be the positive one. Name it with "
+            f"{argument}=. Only 0 and 1, -1 and 1, and booleans have a default."
         )
     return 1
 
