@@ -132,7 +132,6 @@ def right_use(X: object, y: np.ndarray, seed: int, size: int, declare: bool) -> 
         X = X.iloc
     labelled, fresh, other = [X[rows] for rows in parts]
     labels = y[parts[0]]
-    named = pd.Categorical(y)  # It names the rare classes that a part lacks.
     groups = {"groups": np.arange(size)} if declare else {}
     finished = clone(tree).fit(other, y[parts[2]])
     search = HammerGridSearchCV(tree, {}, random_state=seed)
@@ -143,10 +142,10 @@ def right_use(X: object, y: np.ndarray, seed: int, size: int, declare: bool) -> 
     ]
     refit = clone(search).set_params(refit=True)
     return [
-        certify_model(finished, labelled, named[parts[0]], **groups),
+        certify_model(finished, labelled, labels, **groups),
         *(hammer.fit(labelled, labels, **groups).certificate_ for hammer in hammers),
         refit.fit(labelled, labels, X_unlabeled=fresh, **groups).certificate_,
-        transfer_certificate(search, finished, fresh, named[parts[1]], **groups),
+        transfer_certificate(search, finished, fresh, y[parts[1]], **groups),
     ]
 
 

@@ -90,11 +90,11 @@ def check_share(name: str, value: object, *, allow_one: bool = False) -> float:
     return float(value)
 
 
-def check_delta(value: object, name: str = "delta", *, warn_if_large: bool = True) -> float:
+def check_delta(value: object, name: str = "delta", *, may_be_large: bool = False) -> float:
     """Return a chance of failure. Refuse what looks like a confidence instead."""
     if not (is_number(value) and MIN_DELTA <= value < 1):
         raise invalid(name, value, f"the chance of failure, from {MIN_DELTA} to 0.5 (0.05 for 95%)")
-    if value > 0.5 and warn_if_large:
+    if value > 0.5 and not may_be_large:
         raise ValueError(
             f"{name}={value} allows failure more often than not. "
             f"For {100 * value:g}% confidence, pass {name}={1 - value:.6g}."

@@ -59,7 +59,7 @@ class Selection:
 
     def check(self) -> None:
         """Raise unless a selection that was read from a file could have happened."""
-        validation.check_delta(self.delta, warn_if_large=False)
+        validation.check_delta(self.delta, may_be_large=True)
         validation.check_integer("n_choices", self.n_choices, 1)
 
 

@@ -290,11 +290,6 @@ class Transfer(Selection):
         loss = self.observed_loss(measurement)
         return loss if measurement.metric.side == "upper" else 1 - loss
 
-    def error_bound(self) -> float:
-        """Return the bound on the error of the last model, or with no step, of the first."""
-        before, changes = self.parts(next(filter(_is_error, self.measurements)))
-        return min((before + changes).item(), 1.0)
-
     def first_predictions(self) -> tuple[dict[Subject, int], int]:
         """Return how often the first model predicted some classes, and on how many rows."""
         predicted: dict[Subject, int] = {}

@@ -129,16 +129,26 @@ def _mismatch(column: LabelColumn, expected: LabelColumn) -> str:
 def _refuse_other_labels(
     column: LabelColumn, expected: LabelColumn, declare: str, *, is_stream: bool = False
 ) -> None:
-    """Refuse two columns that each have a label which the other lacks, as -1, 1 and 0, 1 do."""
+    """Refuse two columns that each have a label which the other lacks, as -1, 1 and 0, 1 do.
+
+    A rare class may be absent by chance, and the more classes there are, the likelier that is.
+    """
     foreign = _only_in(column, expected)
     lacking = _only_in(expected, column)
     n_labels = expected.labels.size + len(foreign)
     if not (foreign and lacking) or n_labels == 2:  # All rows of one class may be given the other.
         return
+    n_rows = column.most_rows(foreign), expected.most_rows(lacking)
     is_coded = column.stored == list(range(expected.labels.size))
-    is_plain = n_labels <= _FEW_CLASSES or len(foreign) == column.labels.size or is_coded
-    are_common = column.most_rows(foreign) >= COMMON and expected.most_rows(lacking) >= COMMON
-    if are_common or (is_plain and not is_stream):  # Of many classes, rare ones may be absent.
+    if is_stream:
+        is_by_chance = min(n_rows) < COMMON
+    elif n_labels == 3 or len(foreign) == column.labels.size:
+        is_by_chance = False
+    elif n_labels <= _FEW_CLASSES or is_coded:
+        is_by_chance = max(n_rows) < COMMON
+    else:
+        is_by_chance = min(n_rows) < COMMON
+    if not is_by_chance:
         raise ValueError(
             f"{_mismatch(column, expected)} It has {reprlib.repr(foreign)} and lacks "
             f"{reprlib.repr(lacking)}. Give both the same labels or, if these are all classes, "

@@ -11,11 +11,9 @@ from .. import _validation as validation
 from .._certificate.storage import provenance
 from .._metrics.counts import UNLABELLED, Predictions
 from .._typing import Codes, Label, Labels, Rows, Table
-from .agreement import Columns, check_labels, check_transfer
+from .agreement import Columns, check_labels
 from .labels import BY_CATEGORIES, LabelColumn, has_blank, read_column, refuse_missing, with_labels
 from .tables import check_lengths, count_rows
-
-__all__ = ["check_transfer"]
 
 
 @dataclass(frozen=True)

@@ -303,7 +303,7 @@ class SelectHammerFdr(VersionedPickle, SelectorMixin, BaseEstimator):
         """
         if self.__sklearn_is_fitted__():
             del self.adjusted_pvalues_
-        validation.check_delta(self.alpha, "alpha")
+        validation.check_delta(self.alpha, "alpha", may_be_large=True)
         resolve_counting(self.size_prior)
         if not callable(self.score_func):
             raise validation.invalid("score_func", self.score_func, "a function such as f_classif")
@@ -337,7 +337,7 @@ class SelectHammerFdr(VersionedPickle, SelectorMixin, BaseEstimator):
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self)
-        alpha = validation.check_delta(self.alpha, "alpha", warn_if_large=False)
+        alpha = validation.check_delta(self.alpha, "alpha", may_be_large=True)
         return self.adjusted_pvalues_ <= alpha
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -95,7 +95,7 @@ class SetCertificate(files.Stored):
         state = self._state()
         pool = layout.read_pool(state, layout.read_metric(self.loss, self.max_loss))
         pool.check()
-        validation.check_delta(self.alpha, "alpha", warn_if_large=False)
+        validation.check_delta(self.alpha, "alpha", may_be_large=True)
         with files.recomputing():
             computed = bound_set(pool, self.members, self.alpha, self._details)
         differences = files.differences(state, computed._state())

@@ -25,7 +25,8 @@ from .._checks.transfers import (
     check_unseen,
     refuse_shared_objects,
 )
-from .._data.columns import check_transfer, digest_of_columns, read_truth
+from .._data.agreement import check_transfer
+from .._data.columns import digest_of_columns, read_truth
 from .._data.labels import LabelColumn, encode_groups, is_one_per_row
 from .._data.tables import check_index
 from .._fitting.wrappers import Hammer, describe, is_pipeline, layers, unwrap_frozen
@@ -202,12 +203,12 @@ def transfer_certificate(
 ) -> Certificate:
     """Carry a certificate to another model, such as an export, a smaller copy or a successor.
 
-    The new bound is the source's, at 90% of its ``delta``, plus a bound on the change. That rests
-    on the rows where the two models differ, so it needs no labels. It holds with the source's
+    The new bound is the source's plus a bound on the change, which share its ``delta``. The change
+    rests on the rows where the two models differ, so it needs no labels. It holds with the source's
     confidence, over the source's rows and these. These must be i.i.d. from the same population,
     and **neither model may have seen them**, which the library can notice only for a hammer
-    estimator. Transfer to one model, chosen without them. The source must be as it was certified:
-    to retrain it, fit a clone.
+    estimator. Transfer to one model, chosen without them, and do not choose their number by the
+    source's figures. The source must be as it was certified: to retrain it, fit a clone.
 
     Parameters
     ----------

@@ -155,6 +155,20 @@ def test_right_labels_are_not_refused(names):
     assert monitor.evidence_ == RiskMonitor("error", 0.3).update(y, predicted).evidence_
 
 
+def test_rare_classes_may_be_absent_from_either_column():
+    y = np.r_[2, 2, Y[2:]]
+    assert by_model(y, (0, 1, 3)) == np.mean(y != PRED)
+    predicted = np.r_[PRED[:-1], 3]
+    assert certify_predictions(y, predicted).empirical_risk == np.mean(y != predicted)
+
+
+@pytest.mark.parametrize("n_classes", [2, 5, 26])
+def test_classes_that_are_numbered_from_one_and_from_zero(n_classes):
+    codes = np.arange(N) % n_classes
+    with pytest.raises(ValueError, match=rf"It has \[0\] and lacks \[{n_classes}\]"):
+        certify_model(Says(range(n_classes)).fit(), X, codes + 1)
+
+
 def test_a_model_that_misses_a_class_or_all_rows_is_not_refused():
     assert certify_predictions(Y, 0 * Y).empirical_risk == Y.mean()
     assert certify_predictions(0 * Y, 0 * Y + 1).empirical_risk == 1

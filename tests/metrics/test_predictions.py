@@ -230,7 +230,7 @@ def test_a_label_that_neither_model_has_cannot_hide_their_difference(spell):
     new, old = (clone(model).fit(X, WORDS[Y]) for model in (MODEL, BASELINE))
     with (
         warnings.catch_warnings(action="ignore"),
-        pytest.raises(ValueError, match="has the label"),
+        pytest.raises(ValueError, match=r"y has ('No'|the label '\?')"),
     ):
         certify_model(new, X, with_one(spell(WORDS[Y]), None), baseline=old)
 
