@@ -28,7 +28,8 @@ BY_CATEGORIES = "give the column a categorical type that lists them"
 _MARKERS = {"?", "#n/a", "<na>", "n/a", "nan", "null", -99, -100, -999, -9999}
 _LARGE_MARKERS = {99, 255, 999, 9999}
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
-_INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\ufeff"))
+_INVISIBLE = re.compile("[\0\u00ad\u200b\ufeff]")
+_BOOLEANS = {"false": 0, "true": 1}
 
 
 @dataclass(frozen=True)
@@ -251,20 +252,25 @@ def spelling(label: object) -> object:
     """Return what the spellings of a label share, whatever their type, case, spaces or quotes."""
     if isinstance(label, tuple):
         return tuple(map(spelling, label))
-    text = unicodedata.normalize("NFKC", str(label)).translate(_INVISIBLE).casefold()
+    if isinstance(label, int):
+        return label
+    text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", str(label))).casefold()
     text = " ".join(text.split()).strip("\"' ").removesuffix(".")
-    text = {"false": "0", "true": "1"}.get(text, text)
-    return Decimal(text) if _NUMBER.fullmatch(text) else text
+    return Decimal(text) if _NUMBER.fullmatch(text) else _BOOLEANS.get(text, text)
 
 
 def refuse_spellings(columns: list[LabelColumn], declare: str) -> None:
     """Refuse two values that differ only in their spelling, unless one column declares both."""
-    first: dict[object, tuple[LabelColumn, object]] = {}
+    first: dict[object, object] = {}
     for column in columns:
-        for value in map(as_subject, column.labels.tolist()):
-            earlier, other = first.setdefault(spelling(value), (column, value))
-            if other == value or any({other, value} <= known.declared for known in columns):
+        for label in column.labels.tolist():
+            alike = first.setdefault(spelling(label), label)
+            if alike == label:
                 continue
+            other, value = as_subject(alike), as_subject(label)
+            if any({other, value} <= known.declared for known in columns):
+                continue
+            earlier = next(known for known in columns if alike in known.labels.tolist())
             finding = f"{earlier.subject} has {other!r}, and {column.name} has {value!r}"
             if earlier is column:
                 finding = f"{column.subject} has both {other!r} and {value!r}"

@@ -72,7 +72,15 @@ class _Request:
 
     @property
     def sorted_costs(self) -> ArrayLike | None:
-        return _in_sorted_order(self.cost_matrix, self.declared)
+        """A plain matrix is in the order of ``labels``, as a confusion matrix is."""
+        matrix = self.cost_matrix
+        if matrix is None or self.declared is None or hasattr(matrix, "reindex"):
+            return matrix
+        order = np.argsort(self.declared.codes)
+        costs = validation.as_floats("cost_matrix", matrix)
+        if costs.shape != (order.size, order.size):
+            return costs  # It is refused with any other matrix of a wrong shape.
+        return costs[np.ix_(order, order)]
 
     @property
     def unit(self) -> str:
@@ -155,17 +163,6 @@ def _certify(
     if subgroups is not None:
         measurements += metrics.measure_subgroups(subgroups.names, subgroups.columns, predictions)
     return conclude(Evidence(selection, measurements, request.unit), description, caveats, details)
-
-
-def _in_sorted_order(cost_matrix: ArrayLike | None, labels: LabelColumn | None) -> ArrayLike | None:
-    """Read a plain matrix in the order of `labels`, as a confusion matrix is."""
-    if cost_matrix is None or labels is None or hasattr(cost_matrix, "reindex"):
-        return cost_matrix
-    order = np.argsort(labels.codes)
-    costs = validation.as_floats("cost_matrix", cost_matrix)
-    if costs.shape != (order.size, order.size):
-        return costs  # It is refused with any other matrix of a wrong shape.
-    return costs[np.ix_(order, order)]
 
 
 def _with_scores(

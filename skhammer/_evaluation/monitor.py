@@ -26,7 +26,7 @@ from .._typing import Bools, Floats, Label, Params
 # Rows are worked through in whole blocks, so that batches cannot change even the last bit.
 _BLOCK = 512
 _LARGEST = 690.0  # The log of the most evidence that is shown, which is about 1e300.
-_MOST_REMEMBERED = 1000
+_MOST_REMEMBERED = 200  # Of each column's labels, so that an update stays quick.
 
 Samples: TypeAlias = tuple[list[Label], list[Label]]  # Of the true and the predicted labels so far.
 
