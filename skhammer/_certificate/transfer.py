@@ -5,9 +5,9 @@ docs/theory.md has the proof.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from .._metrics.measurements import LEAD, Measurement
 from .._stats import combination, gaffke, tails
 from .._typing import Codes, Floats, Subject
 from .claims import RECALLS, weakest
+from .draw import PoolDraw
 from .evidence import Evidence
 from .selection import Selection
 from .thresholds import ThresholdDraw
@@ -85,19 +86,8 @@ def _in_all_and_by_class(labels: Codes, n_classes: int) -> list[int]:
     return [labels.size, *np.bincount(labels, minlength=n_classes)[:n_classes].tolist()]
 
 
-def _worst_corner(
-    errors_at: Callable[[Floats], Floats],
-    changes_at: Callable[[Floats], Floats],
-    spread: float,
-    log_level: float,
-) -> tuple[float, float]:
-    """Bound an error plus a change, given the bounds on each at any log levels.
-
-    Return the two terms at the worst corner. Only their sum is a bound.
-    """
-    first, second = combination.corners(spread, log_level)
-    errors = errors_at(first)
-    changes = changes_at(second)
+def _worst_corner(errors: Floats, changes: Floats) -> tuple[float, float]:
+    """Return the bounds on an error and a change at the worst corner. Only their sum is a bound."""
     worst = np.argmax(errors + changes)
     return float(errors[worst]), float(changes[worst])
 
@@ -109,10 +99,10 @@ def refit_parts(
 
     They share the member's level, since the draw goes by both.
     """
-    invert = partial(tails.upper if exact else tails.estimate_upper, method=BINOMIAL)
-    errors_at = partial(invert, member.total, member.size)
-    changes_at = partial(invert, n_differ, n_rows)
-    return _worst_corner(errors_at, changes_at, 0.7 * math.sqrt(member.size / n_rows), log_level)
+    first, second = combination.corners(0.7 * math.sqrt(member.size / n_rows), log_level)
+    invert = tails.upper if exact else tails.estimate_upper
+    errors = invert(member.total, member.size, first, BINOMIAL)
+    return _worst_corner(errors, invert(n_differ, n_rows, second, BINOMIAL))
 
 
 def _is_error(measurement: Measurement) -> bool:
@@ -239,15 +229,18 @@ class Transfer(Selection):
             log_level = self._source_at(log_share).selection.log_level
             return refit_parts(counts, step.n_differ, step.n_rows, log_level)
 
-        def errors_at(logs: Floats) -> Floats:
-            sources = [self._source_at(log - self.log_level) for log in logs.tolist()]
-            return np.concatenate([source.upper(self._error) for source in sources])
-
-        def changes_at(logs: Floats) -> Floats:
-            return np.array([step.change(0, log) for log in logs.tolist()])
-
         spread = math.sqrt(counts.size / step.n_rows)
-        return _worst_corner(errors_at, changes_at, spread, self.log_level + log_share)
+        log_level = self.log_level + log_share
+        if isinstance(self.source.selection, PoolDraw):
+            # The draw chooses among the members' corners, so one share must cover the last of any.
+            first, second = combination.corners(spread, log_level + math.log(_KEPT))
+            log_last = min(second.min(), log_level + math.log(1 - _KEPT))
+            second = np.where(second == second.min(), log_last, second)
+        else:
+            first, second = combination.corners(spread, log_level)
+        errors = [self._source_at(log - self.log_level).upper(self._error) for log in first]
+        changes = [step.change(0, log) for log in second]
+        return _worst_corner(np.concatenate(errors), np.array(changes))
 
     def parts(self, measurement: Measurement) -> tuple[Floats, Floats]:
         """Return, for each subject, the bound on the first model's loss and that on all changes."""

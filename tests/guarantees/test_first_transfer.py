@@ -47,10 +47,49 @@ def test_a_draw_under_many_levels_gives_each_corner_its_own_delta():
     drawn = certify(np.random.default_rng(0).random((500, 30)) < 0.1, random_state=0)
     assert drawn.log_density > 0
     factor = 1 / (3 * np.exp(drawn.log_density) ** 1.5)
-    a, b = corner_levels(0.5, 0.05)
+    a, b = corner_levels(0.5, 0.045)
+    assert b[-1] < 0.005
     errors = clopper_pearson(drawn.member_losses[drawn.member], 500, a * factor)
     exact = np.max(errors + clopper_pearson(40, 2000, b))
     assert carried(drawn, 40, 2000).bound == pytest.approx(exact, rel=1e-8)
+
+
+def test_a_draw_leaves_the_last_corner_a_tenth_of_delta():
+    drawn = certify(np.arange(4000)[:, None] < 200, size_prior="razor")
+    a, b = corner_levels(4, 0.045)
+    b[b.argmin()] = 0.005
+    exact = np.max(clopper_pearson(200, 4000, a) + clopper_pearson(40, 250, b))
+    assert carried(drawn, 40, 250).bound == pytest.approx(exact, rel=1e-8)
+
+
+@pytest.mark.slow
+def test_a_draw_among_members_of_very_different_sizes():
+    """A small member is drawn if it was lucky, and else a large one, which spends delta again.
+
+    The first errs on 30% and is copied exactly. The second never errs, but its copy does on 30%.
+    The control gives each member the corners of its own size at the whole delta.
+    """
+    small, large, n_fresh, prior = 400, 50_000, 4000, [0.9, 0.1]
+    held_out = np.arange(large)[:, None] < [small, large]
+
+    def ours(member, n_errors, n_differ):
+        losses = np.arange(large)[:, None] < [n_errors, 0]
+        options = {"size_prior": "razor", "prior": prior, "posterior": lambda _: np.eye(2)[member]}
+        return carried(certify(losses, held_out=held_out, **options), n_differ, n_fresh).bound
+
+    def control(member, n_errors, n_differ):
+        n = [small, large][member]
+        a, b = corner_levels(np.sqrt(n / n_fresh), 0.05)
+        errors = clopper_pearson(n_errors, n, a * prior[member])
+        return np.max(errors + clopper_pearson(n_differ, n_fresh, b))
+
+    def chance_of_a_false_bound(bound):
+        n_errors = bisect(range(120), False, lo=80, key=lambda n: bound(0, n, 0) >= 0.3)
+        n_differ = bisect(range(1200), False, lo=1080, key=lambda n: bound(1, 0, n) >= 0.3)
+        is_lucky = binom.cdf(n_errors - 1, small, 0.3)
+        return is_lucky + (1 - is_lucky) * binom.cdf(n_differ - 1, n_fresh, 0.3)
+
+    assert chance_of_a_false_bound(ours) <= 0.05 < 0.06 < chance_of_a_false_bound(control)
 
 
 def test_the_size_of_a_stream_places_no_corners():
