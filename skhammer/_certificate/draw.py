@@ -225,7 +225,7 @@ class DrawRule:
             options = "auto", "gibbs", "top"
             validation.check_option("posterior", posterior, options, ", or a callable")
             if posterior == "auto":
-                posterior = resolved._default_posterior()
+                posterior = resolved._default_posterior
         if isinstance(temperature, str) and temperature == "auto":
             return cls(validation.check_delta(delta), resolved, posterior, None)
         if not (validation.is_number(temperature) and temperature > 0):

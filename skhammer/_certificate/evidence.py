@@ -28,6 +28,7 @@ class Evidence:
     description: str = ""
     caveats: tuple[str, ...] = ()
     details: Mapping[str, Json] = field(default_factory=dict)  # docs/storage.md lists them.
+    _uppers: dict[Measurement, Floats] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def lead(self) -> Measurement:
@@ -89,10 +90,6 @@ class Evidence:
         if self.is_anytime and measurement.may_lack_subjects:
             n_shares *= n_shares + 1  # The list may grow, and these shares add up to 1 as it does.
         return Level(self.selection.log_level, measurement.method).shared(n_shares)
-
-    @cached_property
-    def _uppers(self) -> dict[Measurement, Floats]:
-        return {}
 
     def upper(self, measurement: Measurement) -> Floats:
         """Return the bound on each subject's loss, which is computed only once."""

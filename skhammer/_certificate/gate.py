@@ -34,11 +34,8 @@ def check_limit(evidence: Evidence, claim: Claim, limit: object) -> float:
     raise validation.invalid("limit", limit, wanted)
 
 
-def meets(claim: Claim, limit: float) -> bool:
-    return _is_within(claim, claim.bound, limit)
-
-
-def _is_within(claim: Claim, figure: float, limit: float) -> bool:
+def meets(claim: Claim, figure: float, limit: float) -> bool:
+    """Tell whether a figure is within a limit, on the side of a claim."""
     return figure <= limit if claim.side == "upper" else figure >= limit
 
 
@@ -47,16 +44,16 @@ def advise(evidence: Evidence, claim: Claim, limit: float) -> str:
     units = f"{evidence.unit}s"
     selection = evidence.selection
     source = selection.source.selection if isinstance(selection, Transfer) else selection
-    has_margin = claim.observed != limit and _is_within(claim, claim.observed, limit)
+    has_margin = claim.observed != limit and meets(claim, claim.observed, limit)
     if source.log_level == -math.inf:  # The caveats say why, and what to do.
         return " ".join([f"More {units} cannot help.", *evidence.caveats])
     if math.isnan(claim.observed):
         return " ".join([f"It cannot pass without {units} to observe it on.", *evidence.caveats])
     gain = _best_gain_from_labels(evidence, claim)
     label = "Label the rows where the two models differ: until then they count against this one."
-    if _is_within(claim, claim.bound + gain, limit):
+    if meets(claim, claim.bound + gain, limit):
         return label
-    if gain and not has_margin and _is_within(claim, claim.observed + gain, limit):
+    if gain and not has_margin and meets(claim, claim.observed + gain, limit):
         return f"{label} It will need more {units} as well."
     if _follows_target(source, evidence.measurement_of(claim)) and 0 < limit < 1:
         advice = "This bound is never better than the target. Fit with a stricter target"
@@ -105,7 +102,7 @@ def _advise_how_many(evidence: Evidence, claim: Claim, limit: float) -> str:
     units = f"{evidence.unit}s" if is_finished else f"held-out {evidence.unit}s"
 
     def passes(times: float) -> bool:
-        return _is_within(claim, evidence.bound_alone(claim, times), limit)
+        return meets(claim, evidence.bound_alone(claim, times), limit)
 
     end = max(bisect.bisect(_FACTORS, validation.MAX_ROWS / claim.n_samples), 1)
     first = bisect.bisect(_FACTORS, False, 1, end, key=passes)

@@ -1,6 +1,7 @@
 """A certificate as plain data: its evidence, and the attributes that are read from it."""
 
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Self
 
 from .._stats.size_priors import PublicSizePrior
@@ -10,6 +11,11 @@ from .evidence import Evidence
 from .storage import layout
 from .storage.files import Stored, read_only
 from .storage.schema import State
+
+
+def _attribute(path: str) -> Any:  # noqa: ANN401
+    """Return a read-only attribute that is found at a dotted path from the record."""
+    return property(lambda record: attrgetter(path)(record))
 
 
 def _entry_of(table: str, name: str) -> Any:  # noqa: ANN401
@@ -35,9 +41,15 @@ class CertificateRecord(Stored):
     def _state(self) -> State:
         return layout.write(self._evidence) if self._file is None else self._file
 
-    @property
-    def claims(self) -> tuple[Claim, ...]:
-        return self._claims
+    claims: tuple[Claim, ...] = _attribute("_claims")
+    description: str = _attribute("_evidence.description")
+    caveats: tuple[str, ...] = _attribute("_evidence.caveats")
+    unit: str = _attribute("_evidence.unit")
+    delta: float = _attribute("_evidence.selection.delta")
+    n_choices: int = _attribute("_evidence.selection.n_choices")
+    log_level: float = _attribute("_evidence.selection.log_level")
+    loss: str = _attribute("_evidence.lead.metric.loss_name")
+    max_loss: float = _attribute("_evidence.lead.metric.max_loss")
 
     @property
     def bound(self) -> float:
@@ -52,40 +64,8 @@ class CertificateRecord(Stored):
         return self._evidence.selection.observed_loss(self._evidence.lead).item()
 
     @property
-    def description(self) -> str:
-        return self._evidence.description
-
-    @property
     def guaranteed(self) -> bool:
         return self._evidence.selection.status == "guaranteed"
-
-    @property
-    def caveats(self) -> tuple[str, ...]:
-        return self._evidence.caveats
-
-    @property
-    def delta(self) -> float:
-        return self._evidence.selection.delta
-
-    @property
-    def n_choices(self) -> int:
-        return self._evidence.selection.n_choices
-
-    @property
-    def log_level(self) -> float:
-        return self._evidence.selection.log_level
-
-    @property
-    def loss(self) -> str:
-        return self._evidence.lead.metric.loss_name
-
-    @property
-    def max_loss(self) -> float:
-        return self._evidence.lead.metric.max_loss
-
-    @property
-    def unit(self) -> str:
-        return self._evidence.unit
 
     @property
     def method(self) -> str:

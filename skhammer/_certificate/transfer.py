@@ -145,11 +145,10 @@ class Transfer(Selection):
         """Whether the first step leads from a drawn member to its search's refit."""
         return bool(self.steps) and self.steps[0].drawn
 
-    def _method(self, first: Measurement) -> str:
+    @property
+    def _has_corners(self) -> bool:
         """Corners are placed by the source's size, so that must not depend on its losses."""
-        if self.is_refit or self.source.is_anytime or not self.may_use_corners:
-            return TRANSFER
-        return CORNERS if first is self._error else TRANSFER
+        return self.may_use_corners and not (self.is_refit or self.source.is_anytime)
 
     @cached_property
     def _error(self) -> Measurement:
@@ -187,7 +186,7 @@ class Transfer(Selection):
         measurements = []
         for (name, family), first in self._carried.items():
             counts = Counts(first.counts.totals, first.counts.sizes)
-            method = self._method(first)
+            method = CORNERS if self._has_corners and first is self._error else TRANSFER
             measurements.append(Measurement(metric_named(name), first.on, family, method, counts))
         return measurements
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby, islice
 from operator import attrgetter
 
@@ -28,6 +29,7 @@ from .._metrics.base import (
     TRIVIAL,
     WEIGHTED,
     Metric,
+    Side,
 )
 from .._metrics.differences import N_UNLABELLED, argument_of
 from .._metrics.gaps import Gap
@@ -132,10 +134,12 @@ def _noun(evidence: Evidence) -> str:
 # Rows and grids.
 
 
-def figure_row(name: str, observed: float, bound: float, remark: str = "", *, percent: bool) -> Row:
-    """Format one line of the table, with an upper bound."""
+def figure_row(
+    name: str, observed: float, bound: float, note: str = "", *, percent: bool, side: Side = "upper"
+) -> Row:
+    """Format one line of the table."""
     shown = number(observed, percent=percent)
-    return name, shown, number(bound, percent=percent, side="upper"), remark
+    return name, shown, number(bound, percent=percent, side=side), note
 
 
 def capped(lines: Iterable[Row], count: int, width: int = 4) -> Grid:
@@ -378,17 +382,15 @@ def _of_target(certificate: CertificateRecord, draw: ThresholdDraw) -> _Contents
         f"The threshold, {threshold} on {_word_score(evidence, draw)}, was set for "
         f"{target.keyword}={asked!r}."
     )
-    if draw.n_choices > 1 and not gate.meets(lead, asked):
+    if draw.n_choices > 1 and not gate.meets(lead, lead.bound, asked):
         remark += f" That did not pay for the search, so {share(asked)} is not proved."
     rows = [_target_row(claim, evidence) for claim in (lead, *filter(_has_own_row, others))]
-    contents = _Contents(rows, remarks=[remark])
+    title = "Subgroup, answered or not" if target.abstains else "Subgroup"
+    contents = _Contents(rows, _subgroup_grids(certificate, title), [remark])
     if target.abstains:
-        contents.grids = _subgroup_grids(certificate, "Subgroup, answered or not")
         contents.remarks.append(
             "Only rows for which answers(X) is True count toward the first bound."
         )
-    else:
-        contents.grids = _subgroup_grids(certificate)
     if not draw.proof["proved"]:
         contents.headline = (
             f"The target could not be proved, so this classifier {target.safe_rule}."
@@ -414,19 +416,12 @@ def _transfer_parts(evidence: Evidence, transfer: Transfer) -> list[Row]:
     compared_on = f"from {transfer.steps[-1].n_rows:,} rows"
     if len(transfer.steps) > 1:
         compared_on += " at the last step"
+    whose = "  A member's" if transfer.is_refit else "  The source's"
+    counted_on = f"from {lead.counts.size:,} labelled rows"
+    row = partial(figure_row, percent=True, side=side)
     return [
-        (
-            "  A member's" if transfer.is_refit else "  The source's",
-            number(observed_before, percent=True),
-            number(before, percent=True, side=side),
-            f"from {lead.counts.size:,} labelled rows",
-        ),
-        (
-            "  Change to this model",
-            number(observed_change, percent=True),
-            number(change, percent=True, side=side),
-            compared_on,
-        ),
+        row(whose, observed_before, before, counted_on),
+        row("  Change to this model", observed_change, change, compared_on),
     ]
 
 

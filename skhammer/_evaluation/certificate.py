@@ -204,7 +204,7 @@ class Certificate(CertificateRecord):
             )
         if self._file is not None:
             layout.verify(self._file, self._evidence, only=claim)
-        if not gate.meets(claim, limit):
+        if not gate.meets(claim, claim.bound, limit):
             advice = gate.advise(self._evidence, claim, limit)
             raise AssertionError(f"{word_miss(claim, name, limit, self.unit)} {advice}")
         return self
@@ -328,9 +328,9 @@ def conclude(
         caveats = [*caveats, _trivial_draw(selection)]
     announce(caveats)
     details = dict(details or {})
-    spared = _spared_by_all(caveats)
-    if spared:
-        details[SPARED] = spared
+    doubts = [caveat for caveat in caveats if caveat.status != "guaranteed"]
+    if len(doubts) == 1 and doubts[0].spares:  # Any second doubt touches every subgroup.
+        details[SPARED] = list(doubts[0].spares)
     evidence = replace(
         evidence,
         selection=replace(selection, status=weakest(caveat.status for caveat in caveats)),
@@ -359,18 +359,6 @@ def reissue(certificate: Certificate, n_choices: int, caveats: Sequence[Caveat])
     if provenance.is_intact(before):  # A new seal must not cover up an edit.
         evidence = provenance.sealed(evidence)
     return Certificate(evidence)
-
-
-def _spared_by_all(caveats: Sequence[Caveat]) -> list[Json]:
-    """List, as JSON holds them, the subgroups that every doubt leaves guaranteed."""
-    doubts = [caveat for caveat in caveats if caveat.status != "guaranteed"]
-    if not doubts:
-        return []
-    spared: list[Json] = []
-    for subgroup in doubts[0].spares:
-        if all(subgroup in doubt.spares for doubt in doubts[1:]):
-            spared.append(list(subgroup) if isinstance(subgroup, tuple) else subgroup)
-    return spared
 
 
 def _trivial_draw(draw: PoolDraw) -> Caveat:

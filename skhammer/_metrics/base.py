@@ -154,7 +154,8 @@ class Metric:
         The chance is over the units, which must be i.i.d. given the entry's size. An entry of size
         0, or at the level 0, gets the worst loss that there is.
         """
-        upper = np.full(len(counts), self.worst_loss)
+        worst_loss = self.max_loss if self.side == "upper" else 1 - self.range[0]
+        upper = np.full(len(counts), worst_loss)
         informative = (counts.sizes > 0) & (level.log > -math.inf)
         if informative.any():
             upper[informative] = self._upper(counts.take(informative), level.take(informative))
@@ -177,10 +178,6 @@ class Metric:
     def needs_scores(self) -> bool:
         """Whether it goes by a model's scores, so that no threshold matters to it."""
         return bool(self.needs & SCORES)
-
-    @property
-    def worst_loss(self) -> float:
-        return self.max_loss if self.side == "upper" else 1 - self.range[0]
 
     @property
     def loss_name(self) -> str:

@@ -1,7 +1,7 @@
 """One model's rate minus a baseline's, on the same rows."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,24 +9,21 @@ from .. import _validation as validation
 from .._stats import differences
 from .._stats.differences import BUEHLER
 from .._typing import Floats
-from .base import BY_HISTOGRAM, CannotCount, Input, Level, Metric, Sampling, upper_histogram
+from .base import BY_HISTOGRAM, CannotCount, Input, Level, Sampling, upper_histogram
 from .counts import UNLABELLED, Counts, Predictions, divide
-from .rates import ALL, Rate
+from .rates import ALL, Comparison
 
 # The arguments of a part.
 BASELINE_ONLY = "baseline_only"  # The total of the rows that only the baseline gets wrong.
 N_UNLABELLED = "unlabelled"  # The rows with no label on which the two differ, if there are any.
 
 
-@dataclass(frozen=True, kw_only=True)
-class Difference(Metric):
+class Difference(Comparison):
     """For a rate whose losses are the mistakes among rows that the labels alone pick out.
 
     Its total is of the rows that only the model gets wrong, and a row with no label counts against
     the model. An entry's part is the histogram of (1 + the model's loss - the baseline's) / 2.
     """
-
-    rate: Rate
 
     range = -1.0, 1.0
 
@@ -35,14 +32,6 @@ class Difference(Metric):
         if self.rate.among == ALL:  # Where the two agree, no label is needed.
             return frozenset({"predicted", "baseline"})
         return frozenset({"truth", "predicted", "baseline"})
-
-    @property
-    def takes_class(self) -> bool:
-        return self.rate.takes_class
-
-    @property
-    def per_class(self) -> bool:
-        return self.rate.per_class
 
     def method(self, sampling: Sampling) -> str:
         is_plain = sampling.unit == "row" and not sampling.anytime

@@ -11,14 +11,14 @@ from .._stats import combination
 from .._typing import Floats, Ints, Rows
 from .base import BINOMIAL, COMBINED, EVERY_SUBGROUP, CannotCount, Composite, Input, Level, Sampling
 from .counts import Counts, Predictions, SubgroupColumns
-from .rates import Rate
+from .rates import Comparison, Rate
 
 COLUMNS = "columns"  # The argument of a part that says how many subgroups each column has.
 _FEW = 8  # Of more subgroups, those of a similar size share their corners, to save time.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gap(Composite):
+class Gap(Comparison, Composite):
     """Its part has each subgroup's counts of the rate, and then those from the other side.
 
     The gap is within the largest of the pairs' upper bounds if that of the truly extreme pair
@@ -26,21 +26,12 @@ class Gap(Composite):
     set the threshold, they also decide which pair is extreme, so every subgroup's bounds must hold.
     """
 
-    rate: Rate
     two_sided: bool = True
     subgroups: SubgroupColumns = field(default=(), compare=False)
 
     @property
     def needs(self) -> frozenset[Input]:
         return self.rate.needs | {"subgroups"}
-
-    @property
-    def takes_class(self) -> bool:
-        return self.rate.takes_class
-
-    @property
-    def per_class(self) -> bool:
-        return self.rate.per_class
 
     def bind(self, positive: int | None, subgroups: SubgroupColumns) -> Self:
         return replace(super().bind(positive, subgroups), subgroups=subgroups)

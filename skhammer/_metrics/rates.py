@@ -187,6 +187,21 @@ class Rate(Metric):
         return loss / (self._loss_weight + (1 - self._loss_weight) * loss)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Metric):
+    """A metric that compares one rate between subgroups or models, for the same class."""
+
+    rate: Rate
+
+    @property
+    def takes_class(self) -> bool:
+        return self.rate.takes_class
+
+    @property
+    def per_class(self) -> bool:
+        return self.rate.per_class
+
+
 class AbstentionRate(Rate):
     """A rate of a model that abstains. A row is flagged if answered, and positive if right."""
 

@@ -13,6 +13,7 @@ from scipy.special import logsumexp
 
 from .._typing import Floats
 
+_N_CORNERS = 32
 _HALF = math.log(0.5)  # No single bound is tight above this level.
 
 
@@ -23,18 +24,18 @@ def _log_miss(first: Floats, second: Floats) -> float:
 
 
 @lru_cache(maxsize=1024)
-def corners(ratio: float, log_level: float, n_corners: int = 32) -> tuple[Floats, Floats]:
+def corners(ratio: float, log_level: float) -> tuple[Floats, Floats]:
     """Return the two log levels of each corner.
 
     They lie on a line, as in Fisher's weighted combination of p-values. `ratio` is the second
     figure's expected spread over the first's. It must not depend on what is bounded.
     """
     if ratio > 1:
-        second, first = corners(1 / ratio, log_level, n_corners)
+        second, first = corners(1 / ratio, log_level)
         return first, second
     if log_level == -math.inf:
         return np.full(1, log_level), np.full(1, log_level)
-    shares = np.linspace(0, 1, n_corners) ** (2 - ratio)  # Closer where the worst will be.
+    shares = np.linspace(0, 1, _N_CORNERS) ** (2 - ratio)  # Closer where the worst will be.
 
     def on_line(budget: float) -> tuple[Floats, Floats]:
         first = _HALF - budget * (1 - shares)

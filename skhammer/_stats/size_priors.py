@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import digamma
 
-from .._typing import Floats, Ints, Json
+from .._typing import Floats, Ints
 from .._validation import (
     check_counts,
     check_option,
@@ -35,6 +35,8 @@ class SizePrior(ABC):
     Its methods are the library's to call. They have underscores because its subclasses are public.
     """
 
+    _default_posterior = "top"  # What ``posterior="auto"`` means.
+
     @abstractmethod
     def _log_factor(self, posterior: Floats, prior: Floats, n_members: int) -> Floats:
         """Return log(level / delta) for members of positive prior mass."""
@@ -42,10 +44,6 @@ class SizePrior(ABC):
     @abstractmethod
     def _top_posterior(self, pool: Hypotheses) -> Floats:
         """Spread the posterior over the best members, as widely as suits this prior."""
-
-    @abstractmethod
-    def _stored_form(self) -> Json:
-        """Return what stands for it in a certificate's JSON."""
 
     def _log_factors(self, posterior: Floats, prior: Floats, n_members: int) -> Floats:
         """Return log(level / delta), before the level is capped at 1, from the two masses."""
@@ -55,10 +53,6 @@ class SizePrior(ABC):
     def _public_form(self) -> "PublicSizePrior":
         """Return what stands for it in ``certificate.size_prior``."""
         return self
-
-    def _default_posterior(self) -> str:
-        """Return what ``posterior="auto"`` means."""
-        return "top"
 
     def _theorem(self) -> str:
         """Return the place in the paper that gives its levels."""
@@ -105,6 +99,7 @@ class PowerPrior(SizePrior):
     """
 
     k: float = 2.0
+    _default_posterior = "gibbs"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "k", check_positive("k", self.k))
@@ -120,12 +115,6 @@ class PowerPrior(SizePrior):
 
     def _top_posterior(self, pool: Hypotheses) -> Floats:
         return posteriors.top_count(pool, np.arange(1, pool.drawable.size + 1), by_prior=True)
-
-    def _stored_form(self) -> Json:
-        return {"type": "power", "k": self.k}
-
-    def _default_posterior(self) -> str:
-        return "gibbs"
 
     def _theorem(self) -> str:
         return "Proposition 3.1"
@@ -164,9 +153,6 @@ class FractionPrior(SizePrior):
 
     def _top_posterior(self, pool: Hypotheses) -> Floats:
         return posteriors.top_fraction(pool, self.fraction)
-
-    def _stored_form(self) -> Json:
-        return {"type": "fraction", "fraction": self.fraction}
 
     def _theorem(self) -> str:
         return "Proposition 2.3"
@@ -244,9 +230,6 @@ class CountPrior(CountingPrior):
     def _sizes_up_to(self, available: int) -> Ints:
         return np.unique(np.minimum(self.sizes, available))
 
-    def _stored_form(self) -> Json:
-        return {"type": "count", "sizes": self.sizes, "weights": self.weights}
-
     def _theorem(self) -> str:
         if self == CountPrior([1]):
             return "Proposition 2.1"
@@ -271,9 +254,6 @@ class HarmonicPrior(CountingPrior):
 
     def _sizes_up_to(self, available: int) -> Ints:
         return np.arange(1, available + 1)
-
-    def _stored_form(self) -> Json:
-        return "harmonic"
 
     def _public_form(self) -> "PublicSizePrior":
         return "harmonic"

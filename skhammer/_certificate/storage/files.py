@@ -12,11 +12,10 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from ..._stats.size_priors import SizePrior
 from ..._typing import Json
 from ..._validation import check_limit, invalid
 from .migrations import check_version, stamp, unstamp, upgrade
-from .schema import FIELDS, VERSION, State, read_count, read_fields
+from .schema import FIELDS, SIZE_PRIORS, VERSION, State, read_count, read_fields
 
 Value = TypeVar("Value")
 
@@ -102,8 +101,9 @@ def _encode(value: object) -> object:
         return {name: _encode(item) for name, item in value.items()}
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
-    if isinstance(value, SizePrior):
-        return value._stored_form()
+    for tag, (kind, keys) in SIZE_PRIORS.items():
+        if isinstance(value, kind):
+            return {"type": tag} | {key: getattr(value, key) for key in keys}
     return value
 
 

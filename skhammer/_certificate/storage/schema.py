@@ -25,10 +25,10 @@ VERSION = 2
 
 State: TypeAlias = dict[str, Any]  # Stored fields by name, in plain and public types.
 
-_SIZE_PRIORS: dict[str, tuple[Callable[..., object], set[str]]] = {
-    "power": (PowerPrior, {"k"}),
-    "fraction": (FractionPrior, {"fraction"}),
-    "count": (CountPrior, {"sizes", "weights"}),
+SIZE_PRIORS: dict[str, tuple[type, tuple[str, ...]]] = {
+    "power": (PowerPrior, ("k",)),
+    "fraction": (FractionPrior, ("fraction",)),
+    "count": (CountPrior, ("sizes", "weights")),
 }
 
 
@@ -160,7 +160,7 @@ def read_free_object(name: str, value: Json) -> Json:
 def _size_prior(name: str, value: Json) -> object:
     if value == "harmonic":
         return value
-    for tag, (build, keys) in _SIZE_PRIORS.items():
+    for tag, (build, keys) in SIZE_PRIORS.items():
         if isinstance(value, dict) and value.get("type") == tag and value.keys() == {"type", *keys}:
             try:
                 return build(**{key: value[key] for key in keys})
