@@ -230,7 +230,8 @@ class Transfer(Selection):
 
         spread = math.sqrt(counts.size / step.n_rows)
         log_level = self.log_level + log_share
-        if isinstance(self.source.selection, PoolDraw):
+        draw = self.source.selection
+        if isinstance(draw, PoolDraw) and draw.posterior.size > 1:
             # The draw chooses among the members' corners, so one share must cover the last of any.
             first, second = combination.corners(spread, log_level + math.log(_KEPT))
             log_last = min(second.min(), log_level + math.log(1 - _KEPT))

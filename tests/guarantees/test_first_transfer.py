@@ -55,10 +55,10 @@ def test_a_draw_under_many_levels_gives_each_corner_its_own_delta():
 
 
 def test_a_draw_leaves_the_last_corner_a_tenth_of_delta():
-    drawn = certify(np.arange(4000)[:, None] < 200, size_prior="razor")
+    drawn = certify(np.arange(4000)[:, None] < [200, 300], size_prior="razor")
     a, b = corner_levels(4, 0.045)
     b[b.argmin()] = 0.005
-    exact = np.max(clopper_pearson(200, 4000, a) + clopper_pearson(40, 250, b))
+    exact = np.max(clopper_pearson(200, 4000, a / 2) + clopper_pearson(40, 250, b))
     assert carried(drawn, 40, 250).bound == pytest.approx(exact, rel=1e-8)
 
 
