@@ -6,6 +6,7 @@ categorical type declares is taken as it is.
 
 import reprlib
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import cast
 
 import numpy as np
@@ -16,7 +17,8 @@ from .labels import IN_LABELS, LabelColumn, is_marker, refuse_spellings, spellin
 
 COMMON = 10  # From so many rows on, chance does not keep a label out of another column.
 _FEW_CLASSES = 10
-_MARKER_WORDS = {"-", "--", "missing", "na", "none", "unknown", "unlabeled", "unlabelled"}
+_MARKS_IN_A_STREAM = 3  # The first row or two of a class may well be predicted wrongly.
+_MARKER_WORDS = {"-", "--", -1, "missing", "na", "none", "unknown", "unlabeled", "unlabelled"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def check_labels(columns: Columns, declare: str = IN_LABELS, *, is_stream: bool 
     if columns.declared is not None:
         _refuse_undeclared(columns.labelled, columns.declared)
         return
-    _refuse_markers(columns, declare)
+    _refuse_markers(columns, declare, _MARKS_IN_A_STREAM if is_stream else 1)
     refuse_spellings(columns.labelled, declare)
     refuse_mixed_types(columns.labelled)
     _refuse_other_labels(columns.predicted, columns.truth, declare, is_stream=is_stream)
@@ -58,6 +60,13 @@ def check_finished(columns: Columns) -> None:
     check_labels(columns)
     if columns.baseline is not None and columns.declared is None:
         _refuse_unknown_truth(columns.truth, columns.predicted, columns.baseline)
+
+
+def refuse_renamed(batch: Columns, earlier: frozenset[Label], declare: str) -> None:
+    """Refuse a stream's batch in which a new label has taken the place of an earlier one."""
+    for column, other in permutations(batch.labelled):
+        other = replace(other, declared=other.declared | earlier)
+        _refuse_other_labels(column, other, declare, is_stream=True)
 
 
 def _joined(first: LabelColumn, second: LabelColumn) -> LabelColumn:
@@ -87,12 +96,13 @@ def _refuse_undeclared(columns: list[LabelColumn], declared: LabelColumn) -> Non
 
 def _may_mark(label: Label, column: LabelColumn) -> bool:
     """Tell whether this marks a missing label for some people, and is a class for others."""
-    if spelling(label) == -1:  # It is often one of two classes.
-        return column.labels.size > 2
-    return spelling(label) in _MARKER_WORDS
+    if isinstance(label, str):
+        return spelling(label) in _MARKER_WORDS
+    # It is the only number below 0, and not one of two classes.
+    return label < 0 and column.labels.size > 2 and column.labels[1] >= 0
 
 
-def _refuse_markers(columns: Columns, declare: str) -> None:
+def _refuse_markers(columns: Columns, declare: str, fewest_rows: int) -> None:
     """Refuse what seems to stand for a missing label. It would count as a class."""
     declared: set[Label] = set()
     confirmed: set[object] = set()  # The spellings of what the model and another column both have.
@@ -102,8 +112,9 @@ def _refuse_markers(columns: Columns, declare: str) -> None:
         if column is not columns.predicted:
             confirmed |= predicted.intersection(map(spelling, column.stored))
     for column in columns.labelled:
-        for label in column.stored:
-            is_doubtful = _may_mark(label, column) and spelling(label) not in confirmed
+        for label, n_rows in column.counts.items():
+            is_lone = n_rows >= fewest_rows and spelling(label) not in confirmed
+            is_doubtful = is_lone and _may_mark(label, column)
             if label not in declared and (is_doubtful or is_marker(label, column)):
                 raise ValueError(
                     f"{column.subject} has the label {label!r}, which seems to mark a missing "

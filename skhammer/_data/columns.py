@@ -172,11 +172,8 @@ def frozen_classes(model: FrozenEstimator, truth: LabelColumn) -> Labels:
     """Return the classes of a frozen member, checked against the y of a ``fit``."""
     name = f"the frozen {type(model.estimator).__name__}"
     member = LabelColumn.listing(name, np.asarray(model.classes_).tolist())
-    try:
-        check_labels(Columns(truth, replace(member, declared=member.known)), BY_CATEGORIES)
-    except ValueError as error:
-        raise ValueError(
-            f"{error} The members of an ensemble are coded from 0, so for them pass "
-            "np.searchsorted(ensemble.classes_, y)."
-        ) from None
+    declare = BY_CATEGORIES
+    if member.stored == list(range(truth.labels.size)):
+        declare += ". For the members of an ensemble, pass np.searchsorted(ensemble.classes_, y)"
+    check_labels(Columns(truth, replace(member, declared=member.known)), declare)
     return member.labels

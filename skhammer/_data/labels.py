@@ -25,7 +25,7 @@ from .tables import categories
 IN_LABELS = "list every class in labels="
 BY_CATEGORIES = "give the column a categorical type that lists them"
 
-_MARKERS = {"?", "#n/a", "<na>", "n/a", "nan", "null", -99, -100, -999, -9999}
+_MARKERS = {"?", "\\n", "#n/a", "<na>", "n/a", "nan", "null", -99, -100, -999, -9999}
 _LARGE_MARKERS = {99, 255, 999, 9999}
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _INVISIBLE = re.compile("[\0\u00ad\u200b\ufeff]")
@@ -287,7 +287,7 @@ def is_marker(label: Label, column: LabelColumn) -> bool:
     meaning = spelling(label)
     if meaning in _LARGE_MARKERS:  # Not among the codes of many classes.
         others = set(map(spelling, column.stored)) - {meaning}
-        return bool(others) and others <= set(range(-1, 50))
+        return len(others) > 1 and others <= set(range(-1, 50))
     return meaning in _MARKERS
 
 

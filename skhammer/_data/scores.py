@@ -1,7 +1,6 @@
 """Read the user's ``y_score``."""
 
 import reprlib
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +16,8 @@ from .tables import column_names
 def _as_numbers(y_score: ArrayLike) -> Floats:
     """Return one column of numbers, or two."""
     table = as_array(y_score)
+    if table.dtype == object:  # Each cell may hold a row's two scores.
+        table = as_array(table.tolist())
     if table.ndim == 1:
         table = table.reshape(-1, 1)
     if table.ndim != 2 or table.shape[1] not in (1, 2):
@@ -44,15 +45,16 @@ def _as_numbers(y_score: ArrayLike) -> Floats:
     return numbers
 
 
+def _names_classes(names: list[object], classes: Labels) -> bool:
+    """A header is text, whatever the labels are."""
+    return set(map(spelling, names)) == set(map(spelling, classes.tolist()))
+
+
 def _is_reversed(y_score: ArrayLike, classes: Labels, declared: LabelColumn | None) -> bool:
     """Tell whether the second of the sorted classes has the first of two columns."""
-    names: list[Any] = column_names(y_score)
-    labels = classes.tolist()
-    if set(names) != set(labels):  # A header is text, whatever the labels are.
-        names = list(map(spelling, names))
-        labels = list(map(spelling, labels))
-    if set(names) == set(labels):
-        return names != labels
+    names = column_names(y_score)
+    if _names_classes(names, classes):
+        return names[0] == classes[1] or spelling(names[0]) != spelling(classes[0])
     if declared is not None and declared.codes[0] != 0:
         raise ValueError(
             "y_score has two columns and labels is not sorted, so their order is unclear. "
@@ -77,6 +79,12 @@ def read_scores(
     others = table[:, 1 - positive]
     if np.allclose(1 - scores, others, rtol=0, atol=0.011):  # They may be rounded to percents.
         return scores, scores
+    names = column_names(y_score)
+    if names and isinstance(names[0], str) and not _names_classes(names, classes):
+        raise ValueError(
+            f"The columns of y_score, {brief(names)}, are not named by the classes and do not add "
+            "up to 1. Pass one column, or name each by its class."
+        )
     return np.subtract(scores, others, out=np.zeros(scores.size), where=scores != others), None
 
 
@@ -97,9 +105,9 @@ def check_direction(y_score: ArrayLike, scores: Floats, is_positive: Bools, labe
     if not test.pvalue < 1e-6:
         return
     finding = f"The scores are lower on the positive class, {brief(label)}."
-    if has_two_columns(y_score):
+    if column_names(y_score) or has_two_columns(y_score):
         raise ValueError(
-            f"{finding} The columns of y_score may be in another order than the sorted classes. "
-            "Name each by its class, or pass only the column of pos_label."
+            f"{finding} y_score may have the other class's scores in their place. Pass only the "
+            "column of pos_label, as a vector, or two columns that are named by their classes."
         )
     validation.warn(f"{finding} If they are those of the other one, pass that as pos_label.")

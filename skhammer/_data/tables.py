@@ -71,7 +71,7 @@ def check_index(**arguments: object) -> None:
                 if _is_reordered(index, part.index):
                     raise ValueError(
                         f"{name} has the index of {first} in another order, so their rows could "
-                        f"be matched in two ways. To match them by index, pass "
+                        f"be matched in two ways. To match them by a unique index, pass "
                         f"{name}.loc[{first}.index]. To match them by position, pass "
                         f"{name}.set_axis({first}.index), or {name}.to_numpy()."
                     )
@@ -103,10 +103,8 @@ def categories(column: Any) -> list[Any]:  # noqa: ANN401
     if _library(column) == "pyarrow" and hasattr(getattr(column, "type", None), "index_type"):
         return column.unique().dictionary.to_pylist()
     declared = getattr(getattr(column, "dtype", None), "categories", None)
-    if declared is None:
+    if not hasattr(declared, "dtype"):  # A Polars Enum has a list, but its Categorical has none.
         return []
-    if not hasattr(declared, "dtype"):  # A Polars Categorical shares its list with other columns.
-        declared = column.drop_nulls().unique()
     return as_list(declared)
 
 

@@ -74,7 +74,7 @@ class _Request:
     def sorted_costs(self) -> ArrayLike | None:
         """A plain matrix is in the order of ``labels``, as a confusion matrix is."""
         matrix = self.cost_matrix
-        if matrix is None or self.declared is None or hasattr(matrix, "reindex"):
+        if matrix is None or self.declared is None or hasattr(matrix, "columns"):
             return matrix
         order = np.argsort(self.declared.codes)
         costs = validation.as_floats("cost_matrix", matrix)

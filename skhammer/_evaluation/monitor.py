@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from .. import _validation as validation
 from .._certificate.claims import as_label
 from .._certificate.storage.migrations import VersionedPickle
-from .._data.agreement import COMMON, Columns, check_labels, refuse_mixed_types
+from .._data.agreement import COMMON, Columns, check_labels, refuse_mixed_types, refuse_renamed
 from .._data.columns import read_declared, read_labels, read_predictions
-from .._data.labels import IN_LABELS, LabelColumn, read_column, refuse_spellings
+from .._data.labels import LabelColumn, read_column, refuse_spellings
 from .._data.tables import check_index, length
 from .._display.statements import AT
 from .._display.text import one_line, share
@@ -27,6 +27,7 @@ from .._typing import Bools, Floats, Label, Params
 _BLOCK = 512
 _LARGEST = 690.0  # The log of the most evidence that is shown, which is about 1e300.
 _MOST_REMEMBERED = 200  # Of each column's labels, so that an update stays quick.
+_DECLARE = "start a monitor with every class in labels=, or pass columns of a categorical type"
 
 Samples: TypeAlias = tuple[list[Label], list[Label]]  # Of the true and the predicted labels so far.
 
@@ -174,10 +175,12 @@ class RiskMonitor(VersionedPickle):
         if positive is None and metric_named(self._risk).takes_class:
             positive = default_positive(self._labels or {*truth.stored, *predicted.stored}, "on")
         named = LabelColumn.listing("on", [] if positive is None else [positive])
-        check_labels(columns, is_stream=True)
+        check_labels(columns, _DECLARE, is_stream=True)
+        if self._labels is None:
+            refuse_renamed(batch, frozenset(earlier_true + earlier_predicted), _DECLARE)
         if positive is not None and positive not in truth.known | predicted.known:
             if self._labels is None:
-                refuse_spellings([truth, predicted, named], IN_LABELS)
+                refuse_spellings([truth, predicted, named], _DECLARE)
             refuse_mixed_types([truth, named])
 
         samples = _sample(truth), _sample(predicted)

@@ -95,7 +95,7 @@ def test_labels_matter_only_where_the_models_differ():
     assert full.bound < none.bound
 
 
-@pytest.mark.parametrize("placeholder", [-5, 2])
+@pytest.mark.parametrize("placeholder", [7, 2])
 def test_a_label_that_neither_model_has_counts_as_missing(placeholder):
     ways = (np.where(np.arange(400) < 50, TRUTH, marker) for marker in (placeholder, np.nan))
     with pytest.warns(UserWarning, match="None for a missing label"):  # It may be a new class.

@@ -90,6 +90,10 @@ PLAIN = {
     "pandas": lambda values: pd.Series(list(values)),
     "nullable": lambda values: pd.Series(list(values)).convert_dtypes(),
     "polars": polars,
+    "polars coded": lambda values: polars(
+        values,
+        dtype=pytest.importorskip("polars").Categorical if str in map(type, values) else None,
+    ),
     "polars frame": lambda values: polars(values).to_frame(),
     "arrow": arrow,
     "arrow chunks": lambda values: arrow_table(values)["column"],
@@ -98,7 +102,6 @@ PLAIN = {
 CATEGORICAL = {
     "pandas": lambda values: pd.Series(list(values), dtype="category"),
     "pandas frame": lambda values: pd.Series(list(values), dtype="category").to_frame(),
-    "polars": lambda values: polars(values, dtype=pytest.importorskip("polars").Categorical),
     "polars enum": lambda values: polars(
         values, dtype=pytest.importorskip("polars").Enum(sorted(set(values) - {None}))
     ),

@@ -1,6 +1,7 @@
 """Every entry point reads labels in one way, and refuses those that could mean two things."""
 
 import pickle
+import re
 from itertools import product
 
 import numpy as np
@@ -81,13 +82,19 @@ def test_two_spellings(call, other):
 @pytest.mark.parametrize("call", ENTRY_POINTS)
 @pytest.mark.parametrize(
     ("names", "marker"),
-    [(NAMES, word) for word in ("?", "N/A", "nan", "NA", "None", "unknown")]
-    + [((0, 1), -1), ((0, 1), -100), ((1, 2), -1), ((1, 2), -999), ((0, 1), 255), ((-1, 1), 999)],
+    [(NAMES, word) for word in ("?", "N/A", "\\N", "nan", "NA", "None", "unknown")]
+    + [
+        ((0, 1), -1),
+        ((0, 1), -100),
+        ((1, 2), -1),
+        ((0, 1), -2),
+        ((1, 2), -999),
+        ((0, 1), 255),
+        ((-1, 1), 999),
+    ],
 )
 def test_a_mark_for_no_label(call, names, marker):
-    with pytest.raises(
-        ValueError, match=f"label {marker!r}, which seems to mark".replace("?", ".")
-    ):
+    with pytest.raises(ValueError, match=re.escape(f"label {marker!r}, which seems to mark")):
         call(replaced(names, marker), names)
 
 
@@ -183,6 +190,23 @@ def test_a_monitor_remembers_spellings_through_a_pickle_in_bounded_memory():
         answers = np.arange(start, start + 200).astype(str)
         monitor.update(answers, answers)
     assert len(pickle.dumps(monitor)) < 20_000
+
+
+def test_a_monitor_notices_that_a_class_was_renamed():
+    monitor = by_monitor(WORDS[Y], NAMES)
+    with pytest.raises(ValueError, match=r"It has \['yeah'\] and lacks \['yes'\]"):
+        monitor.update(WORDS[Y], np.array(["no", "yeah"])[PRED])
+    with pytest.raises(ValueError, match=r"It has \[2\] and lacks \[0\]"):
+        by_monitor(Y, (0, 1)).update(Y + 1, PRED)
+    assert monitor.update(["no"] * 50, ["yes"] * 50).alarm_
+
+
+@pytest.mark.parametrize("names", [(0, 1, -1), ("mild", "severe", "none"), (0, 255, 255)])
+def test_a_class_that_looks_like_a_mark_may_begin_with_a_mistake(names):
+    monitor = RiskMonitor("error", 0.5)
+    for true, predicted in (0, 0), (1, 1), (2, 0), (2, 2), (2, 1), (2, 2):
+        monitor.update([names[true]], [names[predicted]])
+    assert monitor.n_samples_ == 6
 
 
 def test_a_label_that_neither_model_has_needs_declaring():

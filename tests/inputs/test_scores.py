@@ -48,8 +48,17 @@ def test_two_columns_are_read_by_name(table, names, positive):
 @pytest.mark.parametrize("table", TABLES)
 def test_columns_with_other_names_must_be_in_order(table):
     assert observed(Y, TABLES[table]({"p0": 1 - CHANCE, "p1": CHANCE})) == AUC
-    with pytest.raises(ValueError, match="Name each by its class"):
+    with pytest.raises(ValueError, match="named by their classes"):
         observed(Y, TABLES[table]({"p1": CHANCE, "p0": 1 - CHANCE}))
+    with pytest.raises(ValueError, match="Pass only the column of pos_label"):
+        observed(np.array(["ok", "fraud"])[Y], TABLES[table]({"fraud": CHANCE}))
+    with pytest.raises(ValueError, match=r"\['id', 'score'\], are not named by the classes"):
+        observed(Y, TABLES[table]({"id": np.arange(N), "score": CHANCE}))
+    assert observed(Y, TABLES[table]({"1": LOGITS[:, 1], "0": LOGITS[:, 0]})) == AUC
+
+
+def test_a_column_with_both_scores_in_each_cell():
+    assert observed(Y, pd.Series(list(LOGITS))) == AUC
 
 
 @pytest.mark.parametrize("positive", [0, 1])
