@@ -53,11 +53,6 @@ _LABEL_BLIND_PACKAGES = (
 )
 
 
-def _acting(steps: list[tuple[str, object]]) -> list[tuple[str, Any]]:
-    """Leave out "passthrough"."""
-    return [(name, step) for name, step in steps if not isinstance(step, str | None)]
-
-
 def _leaves(name: str, step: Any) -> Iterator[tuple[str, Any]]:  # noqa: ANN401
     """Yield the steps that were fitted, through any depth of composite ones."""
     if type(step) is Pipeline or type(step).__module__ == "imblearn.pipeline":
@@ -166,7 +161,7 @@ def _transformed(step: Any, X: Table, rows: Rows) -> NDArray[Any]:  # noqa: ANN4
 
 def check_rows_stay_apart(pipeline: Pipeline, X: Table) -> list[Caveat]:
     """Try the steps that run the user's code on some of the Pipeline's rows, in other batches."""
-    steps = _acting(pipeline.steps[:-1])
+    steps = steps_before([pipeline])
     while steps and not _runs_users_code(steps[-1][1]):
         steps.pop()
     if not steps:
@@ -197,8 +192,8 @@ def _mixing(name: str, step: object, fault: str) -> Caveat:
 
 
 def steps_hash(steps: list[tuple[str, object]]) -> str:
-    """Hash the steps that act, without their names."""
-    return state_hash([step for _, step in _acting(steps)])
+    """Hash the steps without their names."""
+    return state_hash([step for _, step in steps])
 
 
 def check_same_steps(outer: list[Estimator], fitted_behind: str | None) -> list[Caveat]:
@@ -207,7 +202,7 @@ def check_same_steps(outer: list[Estimator], fitted_behind: str | None) -> list[
     if not is_current(fitted_behind):
         # There is no record, but no step outside a frozen layer can have been fitted with it.
         for depth, layer in enumerate(outer):
-            if isinstance(layer, FrozenEstimator) and _acting(steps_before(outer[:depth])):
+            if isinstance(layer, FrozenEstimator) and steps_before(outer[:depth]):
                 has_changed = True
     elif any(map(is_pipeline, outer)):
         has_changed = fitted_behind != steps_hash(steps_before(outer))

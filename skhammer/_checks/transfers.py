@@ -7,7 +7,7 @@ from scipy.stats import binom, hypergeom
 
 from .._certificate.claims import Caveat
 from .._data.labels import is_one_per_row
-from .._fitting.wrappers import is_pipeline, layers
+from .._fitting.wrappers import layers, steps_before
 from .._metrics.counts import UNLABELLED
 from .._typing import Bools, Codes, Ints, Table
 from .copies import COPIES_REMEDY, is_repeated_whole
@@ -126,9 +126,8 @@ def check_same_steps_for_unlabeled() -> list[Caveat]:
     """Notice, from inside ``fit``, a Pipeline that transforms X but not X_unlabeled."""
     for call in calls_around():
         layer = call.estimator
-        if not is_pipeline(layer) or "X_unlabeled" in (getattr(layer, "transform_input", ()) or ()):
-            continue
-        if not all(isinstance(step, str | None) for _, step in layer.steps[:-1]):
+        transformed = getattr(layer, "transform_input", None) or ()
+        if steps_before([layer]) and "X_unlabeled" not in transformed:
             text = (
                 "The Pipeline's steps transform X but not X_unlabeled, so the bound is not "
                 "guaranteed. Put them inside the search, or give the Pipeline "

@@ -35,7 +35,7 @@ from .._checks.surroundings import (
 from .._data.dataset import Dataset, check_indexes
 from .._data.labels import as_learnable, is_one_per_row
 from .._data.subgroups import Subgroups
-from .._data.tables import take_columns, width
+from .._data.tables import column_names, width
 from .._evaluation.certificate import Certificate, conclude
 from .._evaluation.nesting import leave_to_searches
 from .._fitting.candidates import (
@@ -48,7 +48,14 @@ from .._fitting.candidates import (
 )
 from .._fitting.jobs import Fitted, check_options
 from .._fitting.pool import Pool, pool_results
-from .._fitting.predictions import align, by_name, check_has_scores, predict_rows, read_scores
+from .._fitting.predictions import (
+    align,
+    by_name,
+    check_has_scores,
+    member_input,
+    predict_rows,
+    read_scores,
+)
 from .._fitting.tuning import Scorer
 from .._fitting.wrappers import Hammer, describe_choices, is_pairwise, tags_of, without_autolog
 from .._metrics.base import Input, Metric
@@ -58,7 +65,6 @@ from .._stats.seeds import as_seed
 from .._typing import (
     Bools,
     Classifier,
-    ClassifiersLike,
     Floats,
     Json,
     Labels,
@@ -174,7 +180,7 @@ def _measure(
 
 def _by_position_unless_named(X: Table) -> Table:
     """Hide column names that scikit-learn's own check would refuse. The member may take them."""
-    names = list(getattr(X, "column_names", getattr(X, "columns", ())))
+    names = column_names(X)
     if len(set(names)) == len(names) and all(isinstance(name, str) for name in names):
         return X
     return np.empty((0, len(names)))
@@ -199,7 +205,6 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
     draws from it, and hands the draw to `_certify`.
     """
 
-    estimator: ClassifiersLike
     n_jobs: int | None
     verbose: int
     random_state: RandomStateLike
@@ -209,7 +214,6 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
     estimator_: Any  # The user's own type, whose attributes they will reach for.
 
     _kernel_columns: Rows | None  # The drawn member's training rows, if X is a precomputed kernel.
-    _upstream: str | None  # The hash of the Pipeline steps that it was fitted behind.
     _row_keys: Keys | None  # Of some rows of the fit, by which a transfer knows them.
     _model_state: str | None  # The hash of `estimator_`, for a transfer too.
     _added_attributes: ClassVar[Params] = {"held_out_": None, "_upstream": None, "_row_keys": None}
@@ -475,9 +479,7 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
                 if frame is not None:
                     return frame
             validate_data(self, _by_position_unless_named(X), reset=False, skip_check_array=True)
-        if self._kernel_columns is not None:
-            return take_columns(X, self._kernel_columns)
-        return X
+        return member_input(X, self._kernel_columns)
 
     def _call_member(self, method: str, X: Table) -> Any:
         """Pass X to a method of the drawn member."""

@@ -165,7 +165,6 @@ class HammerClassifier(BaseHammer):
         with open_models(data, on_disk=not self.keep_pool and n_members > 1) as models:
             pool = Pool(candidates, schedule, Tuner(raises=action == "raise"), models)
             pool.fit(data, self.n_jobs, self.verbose)
-            pool.report_failures()
             draw = draw_member(pool, data, rule, method, call.seed)
             self._certify(pool, data, draw, {})
         self.estimators_ = None

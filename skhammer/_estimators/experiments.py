@@ -298,9 +298,7 @@ def _run_again(
     return outcome
 
 
-def _evaluate_as_certified(
-    model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None
-) -> Evaluation:
+def _evaluate_as_certified(model: Classifier, data: Dataset, rows: Rows) -> Evaluation:
     """Count the metric that the model's certificate leads with, which only a fitted one knows."""
     hammer = cast(BaseHammer, find_hammer(model)[1])
     classes = np.union1d(data.classes, hammer.classes_)
@@ -310,11 +308,11 @@ def _evaluate_as_certified(
         positive = hammer._fitted_for[2]
         if positive is not None:
             positive = int(encode(hammer.classes_, classes)[positive])
-        predictions = predict_rows(model, data, rows, columns)
-        outcomes = threshold_outcomes(model, data.X, predictions, positive, columns)
+        predictions = predict_rows(model, data, rows)
+        outcomes = threshold_outcomes(model, data.X, predictions, positive)
         return Evaluation([Confusion.of(*outcomes).counts(metric)])
     data = replace(data, metrics=replace(data.metrics, requested=(metric,)))
-    counts = evaluate_lead(model, data, rows, columns).counts[0]
+    counts = evaluate_lead(model, data, rows).counts[0]
     return Evaluation([Counts.of(metric.observed_loss(counts).item(), 1)])
 
 
@@ -415,7 +413,6 @@ class Holdout(BaseHammer):
         schedule = product_schedule(candidates, np.ones(1), splits, call.seed)
         pool = Pool(candidates, schedule, Tuner(raises=True), Models())
         pool.fit(data, self.n_jobs, self.verbose)
-        pool.report_failures()
         method = data.metrics.method(data.metrics.lead)
         draw = draw_member(pool, data, rule, method, call.seed)
         self._certify(pool, data, draw, {})

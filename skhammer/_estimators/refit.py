@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import indexable
@@ -24,14 +24,14 @@ from .._checks.transfers import (
 )
 from .._data.columns import LabelColumn, digest_of_columns
 from .._data.dataset import Dataset
-from .._data.tables import count_rows, length, width
+from .._data.tables import column_names, count_rows, length, width
 from .._evaluation.certificate import Certificate
 from .._evaluation.transfer import carry, starting_from
-from .._evaluation.verify import count_step, predict_column
+from .._evaluation.verify import count_step, drawn_member, predict_column
 from .._fitting.candidates import Candidate
 from .._fitting.jobs import Fitted, Job, fit_job
 from .._fitting.pool import Pool
-from .._fitting.predictions import call_in_batches, predict_rows
+from .._fitting.predictions import call_in_batches, member_input, predict_rows
 from .._fitting.wrappers import describe_choices
 from .._metrics.base import Metric
 from .._stats.posteriors import share_among_lowest
@@ -79,12 +79,13 @@ def _check_unlabeled(unlabeled: Table | None, X: Table) -> Table:
             f"X_unlabeled must have the columns of X, whose shape is {X.shape}; got the shape "
             f"{unlabeled.shape}."
         )
-    expected = list(getattr(X, "columns", ()))
-    names = list(getattr(unlabeled, "columns", ()))
+    expected = column_names(X)
+    names = column_names(unlabeled)
     if expected and names and names != expected and all(isinstance(name, str) for name in expected):
         raise ValueError(
             f"X_unlabeled must have the columns of X in their order, {validation.brief(expected)};"
-            f" got {validation.brief(names)}. Pass X_unlabeled[X.columns]."
+            f" got {validation.brief(names)}. Pass X_unlabeled[X.columns], or for Arrow "
+            "X_unlabeled.select(X.column_names)."
         )
     return indexable(unlabeled)[0]
 
@@ -115,22 +116,6 @@ def _explaining(where: str) -> Iterator[None]:
         raise
 
 
-class MemberPredictions(NamedTuple):
-    """What the drawn member predicts."""
-
-    on_held_out: Codes
-    on_unlabeled: LabelColumn
-
-
-def observe_member(
-    model: Classifier, data: Dataset, held_out: Rows, unlabeled: Table
-) -> MemberPredictions:
-    """Predict with the drawn member, before the refit takes its place."""
-    with _explaining("as a member of the search for the refit predicted X_unlabeled"):
-        on_unlabeled = predict_column(model, unlabeled)
-    return MemberPredictions(predict_rows(model, data, held_out).predicted, on_unlabeled)
-
-
 @dataclass(frozen=True)
 class Refit:
     """A candidate that was fitted on all rows, and what it predicts for the unlabelled ones."""
@@ -148,11 +133,11 @@ class Refit:
         job = Job("the refit", candidate, model_seed, np.arange(data.n_rows), ())
         start = time.perf_counter()
         with _explaining(f"in {job}"):
-            model, columns = fit_job(job, data)
+            model, _, columns = fit_job(job, data)
         fit_time = time.perf_counter() - start
         rows = np.arange(count_rows(unlabeled))
         with _explaining("as the refit predicted X_unlabeled"):
-            predicted = call_in_batches(model.predict, unlabeled, rows, columns)
+            predicted = call_in_batches(model.predict, member_input(unlabeled, columns), rows)
         return cls(candidate, model, columns, fit_time, unlabeled, predicted)
 
     def draw_rule(
@@ -171,7 +156,8 @@ class Refit:
                 continue
             model: Any = pool.model(member)
             try:
-                predicted = call_in_batches(model.predict, self.unlabeled, rows, outcome.columns)
+                X = member_input(self.unlabeled, outcome.columns)
+                predicted = call_in_batches(model.predict, X, rows)
             except Exception:  # It may lack a category, say. Any posterior is valid.
                 bounds[member] = _WORSE_THAN_ANY
                 continue
@@ -186,14 +172,12 @@ class Refit:
         return DrawRule(delta, size_prior, lambda risks: weights, None), bounds
 
     def certify(
-        self,
-        predictor: Classifier,
-        data: Dataset,
-        source: Certificate,
-        member: MemberPredictions,
-        details: Mapping[str, Json],
+        self, predictor: Classifier, data: Dataset, source: Certificate, details: Mapping[str, Json]
     ) -> Certificate:
         """Carry the member's certificate, `source`, over to what now predicts with the refit."""
+        member: Any = drawn_member(predictor)
+        with _explaining("as a member of the search for the refit predicted X_unlabeled"):
+            of_member = predict_column(member, self.unlabeled)
         predicted = predict_column(predictor, self.unlabeled)
 
         def predict(rows: Rows) -> Labels:
@@ -202,15 +186,14 @@ class Refit:
         caveats = check_unseen(
             sample_keys(data.X, None), self.unlabeled, "X_unlabeled", data.groups
         )
-        caveats += _check_population(member, data.classes)
+        on_held_out = predict_rows(member, data, member.held_out_).predicted
+        caveats += _check_population(on_held_out, of_member.among(data.classes), data.classes.size)
         for caveat in check_batches(predict, predicted.labels[predicted.codes]):
             caveats.append(replace(caveat, text=f"In the refit, {caveat.text}"))
 
         transfer = starting_from(source)
         no_labels = LabelColumn.unlabelled(self.predicted.size)
-        step = count_step(
-            transfer, source.description, no_labels, member.on_unlabeled, predicted, drawn=True
-        )
+        step = count_step(transfer, source.description, no_labels, of_member, predicted, drawn=True)
         labels = LabelColumn(data.classes, data.codes)
         digest = digest_of_columns(labels, predict_column(predictor, data.X))
         details = {**details, provenance.KEY: {"n_rows": data.n_rows, "digest": digest}}
@@ -218,17 +201,15 @@ class Refit:
         return carry(source, transfer, step, description, caveats, details)
 
 
-def _check_population(member: MemberPredictions, classes: Labels) -> list[Caveat]:
+def _check_population(held_out: Codes, unlabeled: Codes, n_classes: int) -> list[Caveat]:
     """Notice unlabelled rows that missed a step of X's, or that come from elsewhere."""
     caveats = check_same_steps_for_unlabeled()
     if caveats:
         return caveats
-    held_out = member.on_held_out
-    unlabeled = member.on_unlabeled.among(classes)
     return check_same_source(
-        np.bincount(held_out, minlength=classes.size),
+        np.bincount(held_out, minlength=n_classes),
         held_out.size,
-        np.bincount(unlabeled, minlength=classes.size),
+        np.bincount(unlabeled, minlength=n_classes),
         unlabeled.size,
         "A member",
         "X_unlabeled",

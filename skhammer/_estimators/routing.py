@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 from sklearn import get_config
@@ -19,19 +19,12 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._fitting.candidates import is_collection
 from .._fitting.tuning import Scorer, weights_for
-from .._fitting.wrappers import is_pipeline, is_search, layers, steps_by_prefix
-from .._typing import Classifier, ClassifiersLike, Params
+from .._fitting.wrappers import Hammer, is_pipeline, is_search, layers, steps_by_prefix
+from .._typing import Classifier, Params
 from .._validation import extend_message
 
 
-class MetaEstimator(Protocol):
-    """A hammer estimator, as far as routing is concerned."""
-
-    @property
-    def estimator(self) -> ClassifiersLike: ...
-
-
-def _trainable(hammer: MetaEstimator, estimators: list[Classifier]) -> dict[int, str]:
+def _trainable(hammer: Hammer, estimators: list[Classifier]) -> dict[int, str]:
     """Name each estimator that will be fitted, by its position."""
     several = is_collection(hammer.estimator)
     names = {}
@@ -58,7 +51,7 @@ def _weights_request(estimator: object) -> object:
     return request.score.requests.get("sample_weight")
 
 
-def _self_request(hammer: MetaEstimator, estimators: list[Classifier]) -> MetadataRequest:
+def _self_request(hammer: Hammer, estimators: list[Classifier]) -> MetadataRequest:
     """Return the hammer's requests. Its ``score`` takes weights as the user's estimators do."""
     request = get_routing_for_object(BaseEstimator.get_metadata_routing(hammer))
     if request.score.requests.get("sample_weight", False) is None:
@@ -68,9 +61,7 @@ def _self_request(hammer: MetaEstimator, estimators: list[Classifier]) -> Metada
     return request
 
 
-def router(
-    hammer: MetaEstimator, estimators: list[Classifier], scorer: Scorer | None
-) -> MetadataRouter:
+def router(hammer: Hammer, estimators: list[Classifier], scorer: Scorer | None) -> MetadataRouter:
     """Route from the hammer's ``fit`` to itself, to each estimator's, and to any scorer."""
     routes = MetadataRouter(owner=type(hammer).__name__)
     routes.add_self_request(_self_request(hammer, estimators))
@@ -107,7 +98,7 @@ class Routed(NamedTuple):
 
 
 def route(
-    hammer: MetaEstimator,
+    hammer: Hammer,
     estimators: list[Classifier],
     params: Params,
     groups: ArrayLike | None,

@@ -43,7 +43,6 @@ from .._stats.seeds import Stream, integer_seeds
 from .._typing import (
     Classifier,
     ClassifiersLike,
-    Columns,
     Floats,
     GridLike,
     Json,
@@ -62,7 +61,7 @@ from .base import (
     list_candidates,
     seed_or_splitters,
 )
-from .refit import Refit, check_refit, choose_candidate, observe_member
+from .refit import Refit, check_refit, choose_candidate
 
 _MANY_UNITS = 10_000  # From here on a fifth of the rows bound well, and the model needs the rest.
 
@@ -109,8 +108,9 @@ class BaseSearch(BaseHammer):
         models = top if unlabeled is None else Models()
         pool = Pool(candidates, schedule, halving, models)
         pool.fit(data, self.n_jobs, self.verbose)
-        pool.report_failures()
-        self.cv_results_ = self._cv_results(pool, halving)
+        # With no `error_score` to stand in for them, the means skip the fits that failed.
+        skip_failures = not hasattr(self, "error_score")
+        self.cv_results_ = cv_results(pool, halving.first_rounds(), skip_failures=skip_failures)
         scores = self.cv_results_["mean_test_score"]
 
         # Draw and certify.
@@ -152,12 +152,11 @@ class BaseSearch(BaseHammer):
         self, refit: Refit, data: Dataset, bounds: Floats, details: Mapping[str, Json]
     ) -> None:
         """Put the refit in the place of the drawn member, and carry that one's bound over."""
-        member = observe_member(self, data, self.held_out_, refit.unlabeled)
         self._member = (self.estimator_, self.held_out_, self._kernel_columns)
         self.estimator_ = refit.model
         self.held_out_ = self.held_out_[:0]
         self._kernel_columns = refit.columns
-        self.certificate_ = refit.certify(self, data, self.certificate_, member, details)
+        self.certificate_ = refit.certify(self, data, self.certificate_, details)
         self._model_state = state_hash(refit.model)
 
         bound = self.certificate_.bound
@@ -180,9 +179,6 @@ class BaseSearch(BaseHammer):
         self, call: FitCall, candidates: list[Candidate], data: Dataset
     ) -> CandidateScorer:
         raise NotImplementedError
-
-    def _cv_results(self, pool: Pool, halving: SuccessiveHalving) -> Columns:
-        return cv_results(pool, halving.first_rounds(), skip_failures=False)
 
 
 def _rank_key(lead: Metric, method: str, delta: float, evaluation: Evaluation) -> float:
@@ -777,7 +773,3 @@ class HammerSearchCV(BaseSearch):
     ) -> CandidateScorer:
         """Tune by the errors or the costs, added up over the folds."""
         return replace(CandidateScorer.of_metric(data.metrics.lead), by_total=True)
-
-    def _cv_results(self, pool: Pool, halving: SuccessiveHalving) -> Columns:
-        """With no `error_score` to stand in for them, the means skip the fits that failed."""
-        return cv_results(pool, halving.first_rounds(), skip_failures=True)

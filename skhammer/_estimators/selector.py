@@ -219,23 +219,14 @@ def _constant_columns(X: Floats | spmatrix) -> Bools:
     return np.ravel(_dense(X.min(axis=0)) == _dense(X.max(axis=0)))
 
 
-def _f_test(score_func: Callable[..., object]) -> object:
-    """Return the F-test of scikit-learn's that this function is, options aside, or None."""
-    function = getattr(score_func, "func", score_func)
-    options = getattr(score_func, "keywords", {})
-    if function is f_classif:
-        return function
-    if function is f_regression and options.get("center", True):
-        return function
-    return None
-
-
 def _score(score_func: Callable[..., Any], X: Floats | spmatrix, y: ArrayLike) -> object:
     """Call the user's function. scikit-learn's two F-tests get p-values that can be trusted."""
-    test = _f_test(score_func)
-    if test is None:
-        return score_func(X, y)
-    return tuple(_score_features(score_func, X, column_or_1d(y), regression=test is f_regression))
+    function = getattr(score_func, "func", score_func)  # It may be a partial.
+    options = getattr(score_func, "keywords", {})
+    regression = function is f_regression and options.get("center", True)
+    if function is f_classif or regression:
+        return tuple(_score_features(score_func, X, column_or_1d(y), regression=regression))
+    return score_func(X, y)
 
 
 class SelectHammerFdr(VersionedPickle, SelectorMixin, BaseEstimator):

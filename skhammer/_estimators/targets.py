@@ -74,12 +74,11 @@ class TargetClassifier(BaseHammer):
         level = planned_log_level(top.size_prior, delta)
         tuner = ThresholdTuner(ThresholdSelector(target, target.rate(value), level, response))
         pool = Pool(candidates, schedule, tuner, top)
-        pool.fit(data, n_jobs, self.verbose)
-        pool.report_failures(fewest=top.size)
+        pool.fit(data, n_jobs, self.verbose, fewest=top.size)
         members = cast(list[Thresholded | None], pool.evaluations())
 
         # Draw.
-        counts = _counts(members, target.claim)
+        counts = [None if cut is None else cut.confusion.counts(target.claim) for cut in members]
         scored = ScoredPool.of(target.claim, "binomial", top.size_prior, pool.prior, counts)
         drawn = top.shared_rule(delta).draw(scored, call.seed)
         cut = cast(Thresholded, members[drawn.member])
@@ -125,11 +124,10 @@ class TargetClassifier(BaseHammer):
     def _with_metrics(self, data: Dataset, candidates: list[Candidate], target: Target) -> Dataset:
         """Add the user's metrics, none of which leads."""
         requested = check_metrics(self.metrics, data, candidates)
-        if target.abstains:
-            return data.asking(requested, self.pos_label, leads=False)
-        if not any(metric.takes_class for metric in requested):  # The target alone uses pos_label.
-            return data.asking(requested, None, leads=False)
-        return data.asking(requested, self.pos_label, leads=False)
+        pos_label = None  # Unless a metric shares it, it is the target's alone.
+        if target.abstains or any(metric.takes_class for metric in requested):
+            pos_label = self.pos_label
+        return data.asking(requested, pos_label, leads=False)
 
     def _schedule(self, data: Dataset, seed: int, *, tunes: bool) -> Schedule:
         automatic = (6, 3) if data.n_rows < _MANY_ROWS else (5, 2)
@@ -458,11 +456,6 @@ def _price(target: Target, evaluation: Evaluation) -> float:
     if not evaluation.proof["proved"]:
         price += 1.0
     return price
-
-
-def _counts(members: list[Thresholded | None], metric: Metric) -> list[Counts | None]:
-    """Return each member's counts of a metric at its threshold, or None where it failed."""
-    return [None if member is None else member.confusion.counts(metric) for member in members]
 
 
 def _threshold_columns(members: list[Thresholded | None], price: Metric) -> Columns:

@@ -17,7 +17,7 @@ from .._data.dataset import Dataset
 from .._typing import Classifier, Rows
 from .jobs import Fitted, Outcome
 from .pool import Models
-from .predictions import predict_rows
+from .predictions import member_input, predict_rows
 from .schedules import Member
 
 _GARBAGE = 2**23  # Bytes of cached models that may wait for the collector.
@@ -85,8 +85,9 @@ class ModelCache(Models):
         """Tell whether a model that is read back predicts some held-out rows as it did."""
         assert member.test is not None
         rows = np.sort(member.test)[:_PROBE_ROWS]
-        now = predict_rows(self._read(member.number), self._data, rows, columns)
-        before = predict_rows(model, self._data, rows, columns)
+        data = replace(self._data, X=member_input(self._data.X, columns))
+        now = predict_rows(self._read(member.number), data, rows)
+        before = predict_rows(model, data, rows)
         return np.array_equal(now.predicted, before.predicted)
 
     def add(self, member: Member, outcome: Outcome) -> None:

@@ -41,23 +41,18 @@ class Evaluation:
     counts: Sequence[Counts]
 
 
-# Gets the fitted model, the data, the rows or None for all, and a precomputed kernel's columns.
-Evaluator: TypeAlias = Callable[[Classifier, Dataset, Rows | None, Rows | None], Evaluation]
+Evaluator: TypeAlias = Callable[[Classifier, Dataset, Rows], Evaluation]
 
 
-def evaluate_lead(
-    model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None
-) -> Evaluation:
+def evaluate_lead(model: Classifier, data: Dataset, rows: Rows) -> Evaluation:
     """Count the metric that members are tuned and drawn by."""
-    predictions = predict_rows(model, data, rows, columns)
+    predictions = predict_rows(model, data, rows)
     return Evaluation([data.metrics.lead.count(predictions)])
 
 
-def evaluate_all(
-    model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None
-) -> Evaluation:
+def evaluate_all(model: Classifier, data: Dataset, rows: Rows) -> Evaluation:
     """Count every metric that the member's certificate would claim."""
-    predictions = predict_rows(model, data, rows, columns)
+    predictions = predict_rows(model, data, rows)
     return Evaluation(data.metrics.count(predictions))
 
 
@@ -69,7 +64,7 @@ class Job:
     candidate: Candidate
     seed: int
     train: Rows | None
-    tests: Sequence[tuple[Rows | None, Evaluator]]
+    tests: Sequence[tuple[Rows | None, Evaluator]]  # None stands for all rows.
     keep_model: bool = True
     raise_errors: bool = False
 
@@ -128,23 +123,22 @@ def _groups_for_splitters(model: Classifier, groups: Table) -> Params:
     return params
 
 
-def fit_job(job: Job, data: Dataset) -> tuple[Classifier, Rows | None]:
-    """Return the fitted model, and the columns that it reads if X is a precomputed kernel."""
+def fit_job(job: Job, data: Dataset) -> tuple[Classifier, Dataset, Rows | None]:
+    """Return the fitted model, the data as it reads them, and its columns of a kernel, if any."""
     model = job.candidate.build(job.seed)
     if job.candidate.frozen or job.train is None:
-        return model, None
-    X = take(data.X, job.train)
+        return model, data, None
     columns = None
-    if width(X) == data.n_rows and is_pairwise(model):
+    if width(data.X) == data.n_rows and is_pairwise(model):
         columns = job.train
-        X = take_columns(X, columns)
+        data = replace(data, X=take_columns(data.X, columns))
     params = data.params[job.candidate.position]
     if data.inner_groups is not None:
         params = {**_groups_for_splitters(model, data.inner_groups), **params}
     params = take_params(params, job.train, data.n_rows)
     with without_autolog():  # A worker process may have autolog on too.
-        model.fit(X, data.targets(job.train), **params)
-    return model, columns
+        model.fit(take(data.X, job.train), data.targets(job.train), **params)
+    return model, data, columns
 
 
 def _name_the_member(error: Exception, job: Job, data: Dataset) -> None:
@@ -180,16 +174,18 @@ def run_job(job: Job, data: Dataset) -> list[Outcome]:
     """
     start = time.perf_counter()
     try:
-        model, columns = fit_job(job, data)
+        model, data, columns = fit_job(job, data)
     except Exception as error:
         failure = _fail(error, job, data, time.perf_counter() - start, was_fitted=False)
         return [failure] * len(job.tests)
     fit_time = time.perf_counter() - start
     outcomes: list[Outcome] = []
     for rows, evaluate in job.tests:
+        if rows is None:
+            rows = np.arange(data.n_rows)
         start = time.perf_counter()
         try:
-            evaluation = evaluate(model, data, rows, columns)
+            evaluation = evaluate(model, data, rows)
         except Exception as error:
             outcomes.append(_fail(error, job, data, fit_time, was_fitted=True))
             continue

@@ -1,11 +1,11 @@
 """Fit a pool's members, keep the models that may be drawn, and tabulate the results."""
 
-import heapq
+import bisect
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
@@ -74,38 +74,27 @@ class TopModels(Models):
         self.size_prior = FractionPrior(max(fraction, 1 / n_members))
         self.size = math.ceil(self.size_prior.fraction * n_members * (1 - 1e-15))
         self._key = key
-        self._members_by_merit: dict[float, list[int]] = {}
-        self._merits: list[float] = []  # A heap, with the worst first.
-        self._n_kept = 0
+        self._keys = np.full(n_members, math.inf)
+        self._kept: list[tuple[float, int]] = []  # Keys and members, with the best first.
 
     def add(self, member: Member, outcome: Outcome) -> None:
         """Add a member, and let go of the models that can no longer be drawn."""
         super().add(member, outcome)
         if isinstance(outcome, Failure):
             return
-        merit = -self._key(outcome.evaluation)
-        if merit not in self._members_by_merit:
-            heapq.heappush(self._merits, merit)
-        self._members_by_merit.setdefault(merit, []).append(member.number)
-        self._n_kept += 1
-        worst = self._members_by_merit[self._merits[0]]
-        if self._n_kept - len(worst) < self.size:
-            return
-        del self._members_by_merit[heapq.heappop(self._merits)]
-        self._n_kept -= len(worst)
-        for number in worst:
+        key = self._key(outcome.evaluation)
+        self._keys[member.number] = key
+        bisect.insort(self._kept, (key, member.number))
+        while len(self._kept) > self.size and self._kept[-1][0] > self._kept[self.size - 1][0]:
+            _, number = self._kept.pop()
             beaten = self._outcomes[number]
             assert isinstance(beaten, Fitted)
             self._outcomes[number] = replace(beaten, model=None, columns=None)
 
     def shared_rule(self, delta: float) -> DrawRule:
         """Return the draw among those that are left at the end, where ties share their mass."""
-        keys = np.full(len(self._outcomes), math.inf)
-        for number, outcome in enumerate(self.outcomes):
-            if isinstance(outcome, Fitted):
-                keys[number] = self._key(outcome.evaluation)
-        prior = np.full(keys.size, 1 / keys.size)
-        weights = share_among_lowest(keys, prior, self.size_prior.fraction)
+        prior = np.full(self._keys.size, 1 / self._keys.size)
+        weights = share_among_lowest(self._keys, prior, self.size_prior.fraction)
         return DrawRule(delta, self.size_prior, lambda risks: weights, None)
 
 
@@ -174,8 +163,8 @@ class Pool:
         # Of inner fits and of scorers. The keys give them an order that no worker changes.
         self._other_failures: dict[tuple[int, ...], Failure] = {}
 
-    def fit(self, data: Dataset, n_jobs: int | None, verbose: int) -> Self:
-        """Carry out the schedule."""
+    def fit(self, data: Dataset, n_jobs: int | None, verbose: int, fewest: int = 1) -> None:
+        """Carry out the schedule, which must leave at least `fewest` members to draw among."""
         tuner = self._tuner
         n_fits = self.prior.size + tuner.count_fits(self._schedule.folds_per_round)
         with start_workers(data, n_jobs, verbose, n_fits) as workers:
@@ -186,7 +175,7 @@ class Pool:
                     self._run_round(number, folds, workers)
                 self._fit_members(members, workers, tuned=bool(rounds))
         self.outcomes = self._models.outcomes
-        return self
+        self._report_failures(fewest)
 
     def _run_round(self, number: int, folds: list[Fold], workers: Workers) -> None:
         """Fit the candidates that each fold's members ask for, and tell the tuner the results."""
@@ -253,7 +242,8 @@ class Pool:
     def refit(self, member: int, data: Dataset, train: Rows) -> tuple[Classifier, Rows | None]:
         """Fit a new model with a member's candidate and seed, but on other rows."""
         job = Job("a refit", self.candidate(member), self._seeds[member], train, ())
-        return fit_job(job, data)
+        model, _, columns = fit_job(job, data)
+        return model, columns
 
     def evaluations(self) -> list[Evaluation | None]:
         """Return each member's evaluation, or None where it failed."""
@@ -278,7 +268,7 @@ class Pool:
             return None
         return self.splits.masks(split)
 
-    def report_failures(self, fewest: int = 1) -> None:
+    def _report_failures(self, fewest: int) -> None:
         """Warn once, or raise the first member's own error if too few are left to draw among."""
         problems = self._tuner.problems()
         failures = []

@@ -33,25 +33,19 @@ class Misuse(ValueError):
     """A mistake in the user's arguments that shows only in a job, and is never a mere failure."""
 
 
-def batches(X: Table, rows: Rows | None) -> Iterator[Rows]:
-    """Cut the rows, or all rows, so that each copy of X and every temporary stays small."""
+def _batches(X: Table, rows: Rows) -> Iterator[Rows]:
+    """Cut the rows, so that each copy of X and every temporary stays small."""
     cells = math.prod(X.shape[1:]) if isinstance(X, np.ndarray) else 1
     step = min(max(2**21 // max(cells, 1), 1024), 2**16)
-    if rows is not None:
-        for start in range(0, rows.size, step):
-            yield rows[start : start + step]
-        return
-    n_rows = count_rows(X)
-    for start in range(0, n_rows, step):
-        yield np.arange(start, min(start + step, n_rows))
+    for start in range(0, rows.size, step):
+        yield rows[start : start + step]
 
 
-def member_input(X: Table, rows: Rows, columns: Rows | None) -> Table:
+def member_input(X: Table, columns: Rows | None) -> Table:
     """Cut X for a member. `columns` are its training rows, if X is a precomputed kernel."""
-    part = take(X, rows)
     if columns is None:
-        return part
-    return take_columns(part, columns)
+        return X
+    return take_columns(X, columns)
 
 
 def _one_per_row(output: ArrayLike, n_rows: int) -> Labels:
@@ -64,13 +58,11 @@ def _one_per_row(output: ArrayLike, n_rows: int) -> Labels:
     return predicted.ravel()
 
 
-def call_in_batches(
-    method: Callable[[Table], ArrayLike], X: Table, rows: Rows, columns: Rows | None = None
-) -> Labels:
+def call_in_batches(method: Callable[[Table], ArrayLike], X: Table, rows: Rows) -> Labels:
     """Return what a method such as ``predict`` gives for each of these rows, whatever that is."""
     parts = []
-    for batch in batches(X, rows):
-        output = method(member_input(X, batch, columns))
+    for batch in _batches(X, rows):
+        output = method(take(X, batch))
         parts.append(_one_per_row(output, batch.size))
     return np.concatenate(parts)
 
@@ -87,12 +79,10 @@ def check_has_scores(model: object, metrics: Iterable[Metric]) -> None:
                 )
 
 
-def read_scores(
-    model: object, name: Input, data: Dataset, rows: Rows, columns: Rows | None = None
-) -> Floats:
+def read_scores(model: object, name: Input, data: Dataset, rows: Rows) -> Floats:
     """Return the rows' "scores" or "probabilities" for the positive class."""
     response = Response.for_metric(name, data.metrics.positive)
-    return response.of_rows(model, data.X, data.classes, rows, columns)
+    return response.of_rows(model, data.X, data.classes, rows)
 
 
 def _encode_predictions(predicted: Labels, data: Dataset, rows: Rows) -> Codes:
@@ -107,32 +97,24 @@ def _encode_predictions(predicted: Labels, data: Dataset, rows: Rows) -> Codes:
     return codes
 
 
-def _predict_batch(
-    model: Classifier, data: Dataset, rows: Rows, columns: Rows | None
-) -> Predictions:
-    output = model.predict(member_input(data.X, rows, columns))
+def _predict_batch(model: Classifier, data: Dataset, rows: Rows) -> Predictions:
+    output = model.predict(take(data.X, rows))
     codes = _encode_predictions(_one_per_row(output, rows.size), data, rows)
     predictions = data.predictions(rows, codes)
     for name in data.metrics.lead.needs & SCORES:
-        scores: dict[str, Any] = {name: read_scores(model, name, data, rows, columns)}
+        scores: dict[str, Any] = {name: read_scores(model, name, data, rows)}
         predictions = replace(predictions, **scores)
     return predictions
 
 
-def predict_rows(
-    model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None = None
-) -> Predictions:
-    """Return the predicted classes of the rows, or of all rows for None, and the lead's scores."""
-    parts = [_predict_batch(model, data, batch, columns) for batch in batches(data.X, rows)]
+def predict_rows(model: Classifier, data: Dataset, rows: Rows) -> Predictions:
+    """Return the predicted classes of the rows, and the lead's scores."""
+    parts = [_predict_batch(model, data, batch) for batch in _batches(data.X, rows)]
     return Predictions.join(parts)
 
 
 def threshold_outcomes(
-    model: Predictor | None,
-    X: Table,
-    predictions: Predictions,
-    positive: int | None,
-    columns: Rows | None = None,
+    model: Predictor | None, X: Table, predictions: Predictions, positive: int | None
 ) -> tuple[Bools, Bools]:
     """Tell, by the public methods, which rows a threshold lets through and which are good.
 
@@ -148,7 +130,7 @@ def threshold_outcomes(
     def answers(part: Table) -> ArrayLike:
         return last.answers(through_steps(outer, part))
 
-    return call_in_batches(answers, X, predictions.rows, columns), ~predictions.wrong
+    return call_in_batches(answers, X, predictions.rows), ~predictions.wrong
 
 
 def align(scores: ArrayLike, method: str, member: Classifier, classes: Labels) -> ArrayLike:
@@ -216,14 +198,11 @@ class Response:
             return relative * score * (1 - score) + min(4 * unit, score / 2)
         return relative * max(abs(score), typical)
 
-    def of_rows(
-        self, model: object, X: Table, classes: Labels, rows: Rows, columns: Rows | None = None
-    ) -> Floats:
+    def of_rows(self, model: object, X: Table, classes: Labels, rows: Rows) -> Floats:
         """Score some rows, a batch at a time."""
         parts = []
-        for batch in batches(X, rows):
-            part = member_input(X, batch, columns)
-            parts.append(self.scores(cast(Classifier, model), part, classes))
+        for batch in _batches(X, rows):
+            parts.append(self.scores(cast(Classifier, model), take(X, batch), classes))
         return np.concatenate(parts)
 
     def scores(self, model: Classifier, X: Table, classes: Labels) -> Floats:

@@ -9,7 +9,6 @@ from itertools import combinations, islice, product
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from .. import _validation as validation
 from .._data.dataset import Dataset
@@ -17,7 +16,7 @@ from .._data.splits import Blocks, BlockSet, Design, Splits
 from .._stats.seeds import Stream, generator, integer_seeds
 from .._typing import Floats, Rows
 from .candidates import Candidate, check_pool_size
-from .wrappers import parts_of
+from .wrappers import is_pipeline, parts_of
 
 _OWN_FOLDS = 3  # For a member with one training block, which has none to leave out.
 
@@ -62,27 +61,20 @@ class Schedule:
     folds_per_round: Sequence[int] = ()
 
 
-def _has_cache(estimator: object) -> bool:
-    return any(isinstance(part, Pipeline) and part.memory for part in parts_of(estimator))
-
-
 def _seed_sources(candidates: list[Candidate], starts: list[int]) -> list[int]:
     """Return, for each candidate, the first member of the one whose seeds it takes.
 
     That is itself, but a Pipeline's cache is hit only if its grid points share a seed on a split.
     """
-    sources: list[int] = []
+    sources = []
+    shared: dict[int, int] = {}  # By the position of an estimator that has a cache.
     position = None
-    shares_seeds = False
     for start, candidate in zip(starts, candidates, strict=True):
         if candidate.position != position:  # An estimator's grid points follow one another.
             position = candidate.position
-            shares_seeds = _has_cache(candidate.estimator)
-            sources.append(start)
-        elif shares_seeds:
-            sources.append(sources[-1])
-        else:
-            sources.append(start)
+            if any(is_pipeline(part) and part.memory for part in parts_of(candidate.estimator)):
+                shared[position] = start
+        sources.append(shared.get(position, start))
     return sources
 
 

@@ -8,13 +8,14 @@ from typing import cast
 import numpy as np
 
 from .._data.dataset import Dataset
+from .._data.tables import take
 from .._metrics.counts import Counts, Predictions
 from .._metrics.targets import ORDER_STATISTIC, Confusion, Target
 from .._stats.thresholds import ThresholdSequence, allowed_losses, count_through
 from .._typing import Bools, Classifier, Floats, Json, Rows
 from .jobs import Evaluation, Evaluator, Fitted, Outcome
 from .pool import Tuner
-from .predictions import Misuse, Response, is_one_versus_one, member_input, predict_rows
+from .predictions import Misuse, Response, is_one_versus_one, predict_rows
 from .schedules import Member
 
 _CURVE_POINTS = 100
@@ -52,11 +53,11 @@ class ThresholdSelector:
     response: Response
     sequence: ThresholdSequence | None = None  # From the member's training rows, if they gave one.
 
-    def _scores(self, model: Classifier, data: Dataset, rows: Rows, columns: Rows | None) -> Floats:
-        return self.response.of_rows(model, data.X, data.classes, rows, columns)
+    def _scores(self, model: Classifier, data: Dataset, rows: Rows) -> Floats:
+        return self.response.of_rows(model, data.X, data.classes, rows)
 
     def _read(
-        self, model: Classifier, data: Dataset, rows: Rows, columns: Rows | None
+        self, model: Classifier, data: Dataset, rows: Rows
     ) -> tuple[Scored, Predictions | None]:
         """Score the rows. Where a good row is one that the model gets right, predict them too."""
         by_margin = self.response.method_of(model) == "decision_function"
@@ -65,18 +66,15 @@ class ThresholdSelector:
                 "This model's decision_function has a score for each pair of classes, which says "
                 "nothing of how sure it is. Give it decision_function_shape='ovr'."
             )
-        scores = self._scores(model, data, rows, columns)
+        scores = self._scores(model, data, rows)
         if self.response.positive is not None:
             return Scored(scores=scores, good=data.codes[rows] == self.response.positive), None
-        predictions = predict_rows(model, data, rows, columns)
+        predictions = predict_rows(model, data, rows)
         return Scored(scores=scores, good=~predictions.wrong), predictions
 
-    def score(
-        self, model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None
-    ) -> Scored:
+    def score(self, model: Classifier, data: Dataset, rows: Rows) -> Scored:
         """Evaluate an inner model, whose scores a sequence will be made from."""
-        assert rows is not None
-        return self._read(model, data, rows, columns)[0]
+        return self._read(model, data, rows)[0]
 
     def with_sequence(self, parts: list[Scored], n_held_out: int) -> "ThresholdSelector":
         """Return the selector for one member, given its out-of-fold scores."""
@@ -88,7 +86,7 @@ class ThresholdSelector:
         return replace(self, sequence=sequence)
 
     def _order_statistic(
-        self, model: Classifier, data: Dataset, rows: Rows, columns: Rows | None, scored: Scored
+        self, model: Classifier, data: Dataset, rows: Rows, scored: Scored
     ) -> tuple[float, dict[str, Json]]:
         """Give up as many rows of the protected class as the level allows, but split no tie."""
         if self.target.counts_negatives:
@@ -108,10 +106,10 @@ class ThresholdSelector:
             near = np.argsort(np.abs(scores - edge), kind="stable")[:_PROBE_ROWS]
         # A score's last bits may depend on its batch and on the layout of X. The edge, and a whole
         # tie with it, could then fall on the wrong side, so the threshold steps back from it.
-        moved = sign * self._rescore(model, data, rows[near], columns) - scores[near]
+        moved = sign * self._rescore(model, data, rows[near]) - scores[near]
         noise = float(np.abs(moved).max(initial=0))
         typical = float(np.sort(np.abs(scores))[rows.size // 2])
-        X = member_input(data.X, probe, columns)
+        X = take(data.X, probe)
         edge -= self.response.rounding(model, X, sign * edge, typical)
         if noise <= _ROUNDING * max(abs(edge), 1):
             edge -= 16 * noise
@@ -119,13 +117,11 @@ class ThresholdSelector:
             return math.nextafter(-edge, math.inf), {"proved": True}
         return edge, {"proved": True}
 
-    def _rescore(
-        self, model: Classifier, data: Dataset, rows: Rows, columns: Rows | None
-    ) -> Floats:
+    def _rescore(self, model: Classifier, data: Dataset, rows: Rows) -> Floats:
         """Score a few rows together and one by one, or not at all if the model cannot."""
         try:
-            alone = [self._scores(model, data, row, columns) for row in rows[:, None]]
-            return np.stack([self._scores(model, data, rows, columns), np.concatenate(alone)])
+            alone = [self._scores(model, data, row) for row in rows[:, None]]
+            return np.stack([self._scores(model, data, rows), np.concatenate(alone)])
         except Exception:
             return np.zeros((0, rows.size))
 
@@ -158,15 +154,11 @@ class ThresholdSelector:
         proof = {"proved": bool(run.counts), "n_thresholds": n_thresholds}
         return threshold, {**proof, **run._asdict()}
 
-    def __call__(
-        self, model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None
-    ) -> Thresholded:
-        if rows is None:
-            rows = np.arange(data.n_rows)
-        scored, predictions = self._read(model, data, rows, columns)
+    def __call__(self, model: Classifier, data: Dataset, rows: Rows) -> Thresholded:
+        scored, predictions = self._read(model, data, rows)
         method = self.response.method_of(model)
         if self.target.method == ORDER_STATISTIC:
-            threshold, proof = self._order_statistic(model, data, rows, columns, scored)
+            threshold, proof = self._order_statistic(model, data, rows, scored)
         else:
             threshold, proof = self._fixed_sequence(model, data.classes.size, scored)
         through = scored.scores >= threshold

@@ -29,12 +29,13 @@ from sklearn.metrics import check_scoring, get_scorer, make_scorer
 from .. import _validation as validation
 from .._data.dataset import Dataset, take_params
 from .._data.labels import encode, read_target
+from .._data.tables import take
 from .._metrics.base import Metric
 from .._metrics.counts import Counts
 from .._typing import Classifier, Floats, Labels, Params, Rows, Table
 from .jobs import Evaluation, Evaluator, Failure, Outcome, evaluate_all, evaluate_lead
 from .pool import Tuner, TuningProblems
-from .predictions import Misuse, member_input
+from .predictions import Misuse
 from .schedules import Fold, Member
 from .wrappers import describe
 
@@ -122,12 +123,9 @@ def weights_for(scorer: Scorer, sample_weight: object) -> Params:
     return {}
 
 
-def _evaluate_by_scorer(
-    scorer: Scorer, model: Classifier, data: Dataset, rows: Rows | None, columns: Rows | None
-) -> Evaluation:
+def _evaluate_by_scorer(scorer: Scorer, model: Classifier, data: Dataset, rows: Rows) -> Evaluation:
     """Evaluate a model by minus its score, as if that were the loss of one unit."""
-    assert rows is not None
-    X = member_input(data.X, rows, columns)
+    X = take(data.X, rows)
     params = take_params(data.score_params, rows, data.n_rows)
     score: object = scorer(model, X, data.targets(rows), **params)
     if hasattr(score, "item") and np.size(score) == 1:  # type: ignore[arg-type]
@@ -219,8 +217,6 @@ class Ranking:
 
     def close_round(self) -> None:
         """Add up the round, in an order that no worker's speed can change, and keep the best."""
-        if not self._marks:
-            return
         marks = np.stack([self._marks[fold] for fold in sorted(self._marks)])
         merits = marks[:, 0]
         with np.errstate(invalid="ignore"):

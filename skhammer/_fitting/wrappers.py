@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._typing import Classifier, Columns, Estimator, Table
+from .._typing import Classifier, ClassifiersLike, Columns, Estimator, Table
 
 SCALARS = (str, int, float, type(None))
 
@@ -20,6 +20,7 @@ SCALARS = (str, int, float, type(None))
 class Hammer:
     """Marks this library's classifiers, for the layers that come before them."""
 
+    estimator: ClassifiersLike
     certificate_: Any
     _upstream: str | None  # The hash of the Pipeline steps that it was fitted behind.
     get_params: Callable[..., dict[str, Any]]
@@ -96,12 +97,12 @@ def unwrap_frozen(estimator: object) -> object:
     return estimator
 
 
-def steps_before(outer: list[Estimator]) -> list[tuple[str, object]]:
-    """Return the steps that rows pass through on their way down these layers."""
+def steps_before(outer: list[Estimator]) -> list[tuple[str, Any]]:
+    """Return the steps that act on rows on their way down these layers, so no "passthrough"."""
     steps = []
     for pipeline in filter(is_pipeline, outer):
         steps += pipeline.steps[:-1]
-    return steps
+    return [(name, step) for name, step in steps if not isinstance(step, str | None)]
 
 
 def through_steps(outer: list[Estimator], X: Table) -> Table:

@@ -239,6 +239,16 @@ def test_columns_in_another_order_are_refused():
         search(NeverFits()).fit(as_frame(X), Y, X_unlabeled=as_frame(U).iloc[:, ::-1])
 
 
+def test_so_are_those_of_an_arrow_table():
+    arrow = pytest.importorskip("pyarrow")
+    labelled = arrow.table(dict(zip("abcdef", X.T, strict=True)))
+    unlabeled = arrow.table(dict(zip("fedcba", U.T[::-1], strict=True)))
+    with pytest.raises(ValueError, match=r"X_unlabeled.select\(X.column_names\)"):
+        search(NeverFits()).fit(labelled, Y, X_unlabeled=unlabeled)
+    in_order = unlabeled.select(labelled.column_names)
+    assert quick_search().fit(labelled, Y, X_unlabeled=in_order).certificate_.guaranteed
+
+
 def test_verify_notices_another_model_or_other_rows():
     model = search().fit(X, Y, X_unlabeled=U)
     certificate = model.certificate_
