@@ -374,8 +374,9 @@ def print_times(name: str, pairs: list[tuple[float, float]]) -> None:
 
 
 def cost(args: argparse.Namespace) -> None:
-    def bounds(y: np.ndarray, predicted: np.ndarray, score: np.ndarray) -> object:
-        return certify_predictions(y, predicted, y_score=score, metrics=["f1", "roc_auc"])
+    def bounds(y: np.ndarray, predicted: np.ndarray, score: np.ndarray, label: object) -> object:
+        metrics = ["f1", "roc_auc"]
+        return certify_predictions(y, predicted, y_score=score, metrics=metrics, pos_label=label)
 
     def estimates(y: np.ndarray, predicted: np.ndarray, score: np.ndarray, label: object) -> object:
         return f1_score(y, predicted, pos_label=label), roc_auc_score(y, score)

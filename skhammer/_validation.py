@@ -175,6 +175,7 @@ def check_weights(name: str, values: object, size: int, per: str) -> Floats:
 def check_order(name: str, values: object, labels: Collection[object] | None) -> None:
     """Refuse a pandas object that has the right labels in another order, since position counts."""
     order = getattr(values, "columns", getattr(values, "index", None))
+    order = getattr(values, "column_names", order)
     if labels is None or callable(labels) or order is None or callable(order):
         return
     if list(order) != list(labels) and set(order) == set(labels):

@@ -28,7 +28,9 @@ def check_limit(evidence: Evidence, claim: Claim, limit: object) -> float:
     worst = highest if claim.side == "upper" else lowest
     if validation.is_number(limit) and lowest <= limit <= highest and limit != worst:
         return float(limit)
-    wanted = f"from {lowest:g} to {highest:g}, but not {worst:g}, which every model meets"
+    wanted = f"from {lowest:g} to {highest:g}"
+    if validation.is_number(limit) and limit == worst:
+        wanted += f", but not {worst:g}, which every model meets"
     if metric.is_rate:
         wanted = f"a rate, such as 0.05 for 5%, {wanted}"
     raise validation.invalid("limit", limit, wanted)

@@ -43,6 +43,11 @@ class Cost(Loss):
 
         A labelled matrix may name a class that the sample lacks. Its costs are still possible.
         """
+        if hasattr(cost_matrix, "columns") and not hasattr(cost_matrix, "reindex"):
+            raise ValueError(
+                "cost_matrix is a table that names its columns but not its rows. Pass an array in "
+                f"the order {validation.brief(classes)}, or a labelled pandas DataFrame."
+            )
         wanted = "finite and not negative (add a constant to every entry if need be)"
         costs = validation.check_range("cost_matrix", cost_matrix, 0, 1e100, wanted)
         if not costs.any():

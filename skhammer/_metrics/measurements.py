@@ -146,7 +146,7 @@ def metric_of_scoring(scoring: object, classes: Labels, unit: str) -> Metric | N
         return None
     if not metric.per_class:
         return metric.bind(1, ())
-    if 1 not in labels:  # Its scorer takes 1 for the positive class.
+    if labels not in ([0, 1], [-1, 1]):  # Its scorer takes 1 for the positive class, meant or not.
         return None
     return metric.bind(labels.index(1), ())
 
