@@ -386,12 +386,12 @@ def cost(args: argparse.Namespace) -> None:
     print()
     for kind, labels in {"integer": numbers, "text": text, "object": text.astype(object)}.items():
         y, predicted, score = simulate(args.large, 0, labels)
-        ours = partial(bounds, y, predicted, score)
+        ours = partial(bounds, y, predicted, score, labels[1])
         peer = partial(estimates, y, predicted, score, labels[1])
         name = f"F1 and AUC / scikit-learn's, {args.large:,} rows, {kind} labels"
         print_times(name, [(seconds(ours), seconds(peer)) for _ in range(3)])
         for n in args.large // 4, args.large:
-            peak = peak_megabytes(partial(bounds, y[:n], predicted[:n], score[:n]))
+            peak = peak_megabytes(partial(bounds, y[:n], predicted[:n], score[:n], labels[1]))
             print(f"  Peak memory at {n:,} rows: {peak:.1f} MB")
     for n in args.rows:
         pairs = []

@@ -18,6 +18,7 @@ import numpy as np
 import pytest
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 import skhammer
@@ -359,3 +360,26 @@ def test_a_stored_checkpoint_resumes(tmp_path):
     assert len(path.read_bytes().splitlines()) == 3
     with pytest.raises(ValueError, match="is of another"):
         skhammer.cross_certify(search, X, 1 - y, **call)
+
+
+@pytest.mark.parametrize("kind", ["search", "plain"])
+def test_a_checkpoint_from_when_text_labels_had_a_default_class(kind, tmp_path):
+    path = tmp_path / "run.jsonl"
+    path.write_bytes((DATA / f"checkpoint_{kind}_default_class_v2.jsonl").read_bytes())
+    stored = json.loads(path.read_text().splitlines()[1])
+    rows = np.arange(120)
+    X = np.column_stack([(rows % 2) ^ (rows % 11 == 0)])
+    y = np.array(["fraud", "ok"])[rows % 2]
+
+    def resume(pos_label):
+        call = {"n_repeats": 2, "random_state": 0, "checkpoint": path}
+        options = {"metrics": "f1", "pos_label": pos_label}
+        if kind == "plain":
+            return skhammer.cross_certify(GaussianNB(), X, y, **options, **call)
+        search = skhammer.HammerGridSearchCV(GaussianNB(), {}, cv=2, **options)
+        return skhammer.cross_certify(search, X, y, **call)
+
+    with pytest.raises(ValueError, match="it differs in"):
+        resume("fraud")
+    results = resume("ok")
+    assert (len(results["bound"]), results["fit_time"][0]) == (2, stored["fit_time"])

@@ -26,6 +26,7 @@ from .._checks.hashes import Keys, sample_keys, state_hash
 from .._checks.recount import PredictionCheck, check_predictions, check_scores
 from .._checks.steps import steps_hash
 from .._checks.surroundings import (
+    calls_around,
     check_group_count,
     check_members_splits,
     check_surroundings,
@@ -57,7 +58,14 @@ from .._fitting.predictions import (
     read_scores,
 )
 from .._fitting.tuning import Scorer
-from .._fitting.wrappers import Hammer, describe_choices, is_pairwise, tags_of, without_autolog
+from .._fitting.wrappers import (
+    Hammer,
+    describe_choices,
+    is_pairwise,
+    is_pipeline,
+    tags_of,
+    without_autolog,
+)
 from .._metrics.base import Input, Metric
 from .._metrics.counts import Counts, Predictions
 from .._metrics.measurements import COPIES, Measurement, requested_metrics
@@ -308,7 +316,10 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
 
     def _check_data(self, call: FitCall, candidates: list[Candidate]) -> Dataset:
         """Check the data for these candidates, and note its columns."""
-        check_indexes(call.X, call.y, call.groups, {"subgroups": call.subgroups, **call.params})
+        # A Pipeline's step may have dropped the index of X.
+        tables = [outer.X for outer in calls_around() if is_pipeline(outer.estimator)]
+        for X in call.X, *tables:
+            check_indexes(X, call.y, call.groups, {"subgroups": call.subgroups, **call.params})
         scorer = self._routed_scorer(call.estimators)
         params = route(self, call.estimators, call.params, call.groups, scorer)
         frozen = frozen_classifiers(candidates)

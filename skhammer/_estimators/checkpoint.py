@@ -49,6 +49,15 @@ def _plain_settings(estimator: Estimator, data: Dataset, settings: Params) -> di
     return run | dict(islice(_settings_of("estimator", estimator), _MOST_SETTINGS))
 
 
+def _without_default_class(run: dict[str, str], label: object) -> dict[str, str]:
+    """Spell the settings as a file has them from when this label was the default ``pos_label``."""
+    earlier = run | {"call": run["call"].replace(f", 'pos_label': {str(label)!r}", "")}
+    for name, value in run.items():
+        if name.endswith("__pos_label") and value == str(label):
+            earlier[name] = "NoneType"
+    return earlier
+
+
 def _settings_of(name: str, value: Any) -> Iterator[tuple[str, str]]:  # noqa: ANN401
     """Yield a parameter's value or its type, and then those of its parts, such as a grid's."""
     if isinstance(value, str | int | float | np.number | range) or is_dataclass(value):
@@ -127,7 +136,8 @@ class Checkpoint:
                 file.seek(0)
                 first_line = file.readline(2**24)
                 if first_line:
-                    self._read_heading(first_line, run, seed_is_fixed)
+                    earlier = _without_default_class(run, data.classes[-1])
+                    self._read_heading(first_line, [run, earlier], seed_is_fixed)
                     self._read_repeats(file.readlines())
         except OSError as error:
             raise ValueError(
@@ -164,7 +174,7 @@ class Checkpoint:
             "to start again."
         )
 
-    def _read_heading(self, line: bytes, run: dict[str, str], seed_is_fixed: bool) -> None:
+    def _read_heading(self, line: bytes, runs: list[dict[str, str]], seed_is_fixed: bool) -> None:
         """Refuse a file of anything else, and take on its seed where the user gave none."""
         try:
             heading = json.loads(line.decode("utf-8-sig"))
@@ -176,7 +186,8 @@ class Checkpoint:
         if not is_known or seed < 0:
             raise self._refuse("is of another kind, or from a later skhammer")
         for name, value in settings.items():
-            if run.get(name, value) != value:  # An upgrade may add or drop a parameter.
+            # An upgrade may add or drop a parameter.
+            if all(run.get(name, value) != value for run in runs):
                 raise self._refuse(f"{_ANOTHER_RUN}: it differs in {name}")
         if seed_is_fixed and seed != self.seed:
             raise self._refuse(f"is of another random_state, {seed}")

@@ -198,7 +198,7 @@ def test_so_is_a_cost_or_a_loss_from_the_largest_up(largest):
         for form in certificate, Certificate.from_json(certificate.to_json()):
             form.require(risk, 0.99 * largest, **where)
             for limit in largest, 1.5 * largest, math.inf:
-                with pytest.raises(ValueError, match=f"not {largest}, which every model meets"):
+                with pytest.raises(ValueError, match=f"limit must be from 0 to {largest}"):
                     form.require(risk, limit, **where)
 
 

@@ -283,3 +283,23 @@ def test_a_confidence_in_place_of_delta():
     for call in calls:
         with pytest.raises(ValueError, match=r"For 95% confidence, pass delta=0\.05"):
             call()
+
+
+def test_a_scorer_names_no_positive_class_for_the_certificate():
+    search = HammerGridSearchCV(GaussianNB(), {}, scoring="f1", cv=2, random_state=0)
+    assert search.fit(X, Y).certificate_.claim("f1").on == 1
+    with pytest.raises(KeyError, match="metrics='f1'"):
+        search.fit(X, Y + 1).certificate_.require("f1", 0.5)
+
+
+@pytest.mark.parametrize(("library", "table"), [("polars", "DataFrame"), ("pyarrow", "table")])
+def test_a_table_of_costs_that_cannot_name_its_rows(library, table):
+    costs = getattr(pytest.importorskip(library), table)({"yes": [0, 1], "no": [10, 0]})
+    calls = [
+        lambda: by_predictions(WORDS[Y], NAMES, cost_matrix=costs),
+        lambda: by_model(WORDS[Y], NAMES, cost_matrix=costs, labels=NAMES),
+        lambda: HammerClassifier(NeverFits(), cost_matrix=costs).fit(X, WORDS[Y]),
+    ]
+    for call in calls:
+        with pytest.raises(ValueError, match="names its columns but not its rows"):
+            call()

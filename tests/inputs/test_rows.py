@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
 
 from skhammer import (
     HammerClassifier,
@@ -108,6 +110,7 @@ def test_an_index_in_two_orders_anywhere():
     calls = [
         lambda: RiskMonitor("error", 0.2).update(FRAME.y, SHUFFLED.predicted),
         lambda: hammer.fit(table, Y, sample_weight=SHUFFLED.y + 1),
+        lambda: make_pipeline(Normalizer(), hammer).fit(table, SHUFFLED.y),
         lambda: cross_certify(hammer, table, Y, params={"subgroups": SHUFFLED.city}),
         lambda: certify(losses, held_out=losses.sample(frac=1, random_state=0)),
         lambda: certify_predictions(Y, PRED, subgroups={"a": FRAME.city, "b": SHUFFLED.y}),
