@@ -55,8 +55,6 @@ def check_stream(coded: CodedLabels, groups: Codes | None, subgroups: Subgroups 
         first_rows = np.flatnonzero(changes)
 
     columns = [("labels", coded.truth), ("predictions", coded.predicted)]
-    if UNLABELLED not in coded.truth:
-        columns.append(("errors", np.not_equal(coded.truth, coded.predicted).astype(np.int32)))
     if subgroups is not None:
         columns += [("subgroups", codes) for _, codes in subgroups.columns]
     for name, codes in columns:

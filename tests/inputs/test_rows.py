@@ -149,9 +149,6 @@ def test_a_sorted_stream(by, name):
 def test_a_stream_with_no_labels_or_many_classes_is_checked_too():
     with pytest.raises(ValueError, match="sorted by their predictions"):
         certify_predictions(None, np.sort(PRED), metrics="selection_rate", anytime=True)
-    by_error = np.argsort(Y != PRED, kind="stable")
-    with pytest.raises(ValueError, match="sorted by their errors"):
-        certify_predictions(Y[by_error], PRED[by_error], anytime=True)
     y = np.arange(N) // 10
     with pytest.raises(ValueError, match="sorted by their labels"):
         certify_predictions(y, y, anytime=True)
