@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _validation as validation
 from .._metrics import METRICS
-from .._metrics.base import Side
+from .._metrics.base import Side, one_minus
 from .._metrics.measurements import SUBGROUPS
 from .._typing import Floats, Label, Subject
 
@@ -114,10 +114,7 @@ def subject_of(claim: Claim) -> Subject:
 
 def on_side(upper: Floats, side: Side) -> Floats:
     """Turn bounds on a loss into those on the figure, rounded to the safe side."""
-    if side == "upper":
-        return upper
-    lower = 1 - upper
-    return np.where(1 - lower < upper, np.nextafter(lower, 0), lower)
+    return upper if side == "upper" else one_minus(upper)
 
 
 def as_label(value: object) -> Label:

@@ -100,13 +100,13 @@ class Evidence:
     def _bound(self, measurement: Measurement, times: float | None) -> Floats:
         if measurement.method != DERIVED:
             return self.selection.upper(measurement, replace(self.level(measurement), times=times))
-        misses = self._misses_behind(measurement)
+        misses = self.misses_behind(measurement)
         if len(misses.on) == 1:  # One class is never all that there are.
             return np.ones(1)
         upper = self.upper(misses) if times is None else self._bound(misses, times)
         return upper.mean(keepdims=True)
 
-    def _misses_behind(self, derived: Measurement) -> Measurement:
+    def misses_behind(self, derived: Measurement) -> Measurement:
         """The balanced error is their mean, so its bound holds whenever theirs all do."""
         if self.misses is None or derived.family != CLASSES:
             raise ValueError("A balanced error must follow the recalls of its own family.")
@@ -115,12 +115,10 @@ class Evidence:
     def bound_alone(self, claim: Claim, times: float | None = None) -> float:
         """Compute one claim's bound and no other's, or estimate it on `times` the units."""
         measurement = self.measurement_of(claim)
-        place = measurement.on.index(subject_of(claim))
         if len(measurement.on) == 1:
             upper = self._bound(measurement, times)
         else:
-            counts = measurement.counts.take([place])
-            entry = replace(measurement, on=(measurement.on[place],), counts=counts)
+            entry = measurement.entry(subject_of(claim))
             upper = self.selection.upper(entry, replace(self.level(measurement), times=times))
         return on_side(upper, measurement.metric.side).item()
 
@@ -130,7 +128,7 @@ class Evidence:
             metric = measurement.metric
             bounds = on_side(self.upper(measurement), metric.side)
             if measurement.method == DERIVED:
-                misses = self._misses_behind(measurement)
+                misses = self.misses_behind(measurement)
                 observed = self.selection.observed_loss(misses).mean(keepdims=True)
                 sizes = np.array([self.n_units])
             else:

@@ -85,7 +85,7 @@ def _best_gain_from_labels(evidence: Evidence, claim: Claim) -> float:
                 n_rows += min(step.n_unlabelled / step.n_rows, old_error) * errors.size
             old_error += step.worse[0] / step.n_rows
     elif "baseline" in measurement.metric.needs:
-        entry = measurement.counts.take([measurement.on.index(subject_of(claim))])
+        entry = measurement.entry(subject_of(claim)).counts
         n_rows = min(argument_of(entry, N_UNLABELLED).item(), entry.total)
     if claim.side == "lower":  # For one class, such a row counts for the model or against it.
         return n_rows / claim.n_samples

@@ -47,6 +47,10 @@ class Selection:
         """Bound a measurement's losses at its share of the level."""
         return measurement.metric.upper(measurement.counts, level)
 
+    def lower(self, measurement: Measurement, level: Level) -> Floats:
+        """Bound them from below."""
+        return measurement.metric.lower(measurement.counts, level)
+
     def observed_loss(self, measurement: Measurement) -> Floats:
         return measurement.metric.observed_loss(measurement.counts)
 

@@ -14,7 +14,15 @@ import numpy as np
 
 from .. import _validation as validation
 from .._metrics import FALSE_POSITIVE_RATE, PRECISION, RECALL
-from .._metrics.base import BINOMIAL, UNDER_A_THRESHOLD, UNIFORM, Level, Metric, planned_upper
+from .._metrics.base import (
+    BINOMIAL,
+    UNDER_A_THRESHOLD,
+    UNIFORM,
+    Level,
+    Metric,
+    Sampling,
+    planned_upper,
+)
 from .._metrics.measurements import Measurement
 from .._metrics.targets import BAYES, COMPLEMENT, FIXED_SEQUENCE, HARMONIC, ORDER_STATISTIC, Target
 from .._stats import tails, thresholds
@@ -94,6 +102,13 @@ class ThresholdDraw(PoolDraw):
         else:
             return super().upper(measurement, level)
         return planned_upper(self.observed_loss(measurement), upper, level)
+
+    def lower(self, measurement: Measurement, level: Level) -> Floats:
+        """The target's tests have one side, so the other holds at every threshold at once."""
+        if level.method in (ORDER_STATISTIC, FIXED_SEQUENCE, BAYES, HARMONIC, COMPLEMENT):
+            method = measurement.metric.method(Sampling(has_threshold=True))
+            level = replace(level, method=str(method))
+        return super().lower(measurement, replace(level, log_thresholds=self._log_thresholds))
 
     def _upper_of_lead(self, log_level: float) -> float:
         """It is the target if that was proved at this level, and is never reported as better."""

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from .._certificate.claims import Claim
 from .._certificate.evidence import Evidence
+from .._certificate.intervals import interval_of
 from .._certificate.record import CertificateRecord
 from .._certificate.storage import provenance
-from .._metrics import BALANCED_ERROR
+from .._metrics import BALANCED_ERROR, metric_named
 from .._metrics.measurements import CLASSES, PRECISIONS
 from .printout import report_of
 from .statements import (
@@ -19,6 +20,7 @@ from .statements import (
     word_claim,
     word_groups,
     word_independence,
+    word_interval,
     word_origin,
 )
 from .text import Row, capital, confidence, escape_markdown
@@ -50,7 +52,7 @@ def _together_with(claim: Claim, family_size: int, evidence: Evidence) -> str:
     return "the other recalls"
 
 
-def _claim_lines(certificate: CertificateRecord) -> Iterator[Row]:
+def _claim_lines(certificate: CertificateRecord, intervals: bool) -> Iterator[Row]:
     """Word each claim, with those that it holds together with."""
     evidence = certificate._evidence
     family_sizes = Counter(claim.family for claim in certificate.claims)
@@ -68,7 +70,13 @@ def _claim_lines(certificate: CertificateRecord) -> Iterator[Row]:
         elif not evidence.guarantees(claim):
             bound += " (not guaranteed)"
         together = _together_with(claim, family_size, evidence)
-        yield name, observed, bound, f"{claim.n_samples:,}", together
+        cells = [observed, bound]
+        if intervals and evidence.guarantees(claim):
+            percent = metric_named(claim.risk).is_rate
+            cells.append(word_interval(*interval_of(evidence, claim), percent=percent))
+        elif intervals:
+            cells.append("not guaranteed")
+        yield name, *cells, f"{claim.n_samples:,}", together
 
 
 def _assumptions(evidence: Evidence) -> Iterator[str]:
@@ -111,16 +119,19 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def write_card(certificate: CertificateRecord) -> str:
+def write_card(certificate: CertificateRecord, *, intervals: bool) -> str:
     """Write every claim, the assumptions and the caveats, with all text escaped."""
     evidence = certificate._evidence
     report = report_of(certificate)
-    head = "Claim", "Observed", "Bound", f"{evidence.unit.capitalize()}s", "Holds together with"
+    columns = ["Observed", "Bound", "Interval"] if intervals else ["Observed", "Bound"]
+    columns.append(f"{evidence.unit.capitalize()}s")
+    head = "Claim", *columns, "Holds together with"
+    rule = f"|---|{'--:|' * len(columns)}---|"
     parts = [
         "## Certified performance",
         f"**{escape_markdown(report.headline)}**",
         f"Model: {escape_markdown(evidence.description + word_origin(evidence))}",
-        _table(head, "|---|--:|--:|--:|---|", _claim_lines(certificate)),
+        _table(head, rule, _claim_lines(certificate, intervals)),
     ]
     if certificate.guaranteed:
         parts.append(
@@ -128,6 +139,8 @@ def write_card(certificate: CertificateRecord) -> str:
             "together are all true at once with that confidence; the others hold only one at a "
             "time."
         )
+        if intervals:
+            parts[-1] += " Each interval holds on its own."
     for remark in report.remarks:
         parts.append(f"Note: {escape_markdown(remark)}")
     parts += ["### Assumptions", _bullets(_assumptions(evidence)), "### Caveats"]

@@ -12,6 +12,7 @@ import numpy as np
 from .._certificate.claims import Claim
 from .._certificate.draw import PoolDraw
 from .._certificate.evidence import Evidence
+from .._certificate.intervals import interval_of
 from .._certificate.record import CertificateRecord
 from .._certificate.thresholds import ThresholdDraw
 from .._metrics import metric_named
@@ -21,7 +22,7 @@ from .._metrics.targets import Confusion
 from .._stats import posteriors
 from .._stats.gaffke import GAFFKE
 from .._typing import Floats
-from .statements import figures, first_of_repeats, weakest_few, word_claim
+from .statements import figures, first_of_repeats, weakest_few, word_claim, word_interval
 from .tables import Entry
 from .text import capital, confidence, escape_matplotlib, number, shorten
 
@@ -116,7 +117,7 @@ def _is_rate(claim: Claim) -> bool:
     return metric_named(claim.risk).is_rate
 
 
-def draw_claims(certificate: CertificateRecord, ax: Axes) -> None:
+def draw_claims(certificate: CertificateRecord, ax: Axes, *, intervals: bool) -> None:
     """Draw a line for each claim. Costs beside rates get a scale of their own, at the top."""
     evidence = certificate._evidence
     claims = claims_to_draw(certificate)
@@ -128,11 +129,17 @@ def draw_claims(certificate: CertificateRecord, ax: Axes) -> None:
     ax.set_yscale("linear")  # It only lists the claims.
     for row, claim in enumerate(claims):
         axes = ax if _is_rate(claim) else cost_ax
-        axes.plot([claim.observed, claim.bound], [row, row], color=_BOUND)
-        axes.plot(claim.bound, row, "|", **bound_style)
+        ends = [claim.bound]
+        shown = _shown(claim)
+        if intervals:
+            ends = list(interval_of(evidence, claim))
+            shown = f"({word_interval(*ends, percent=_is_rate(claim))})"
+        line = ends if intervals else [claim.observed, claim.bound]
+        axes.plot(line, [row, row], color=_BOUND)
+        axes.plot(ends, [row] * len(ends), "|", **bound_style)
         axes.plot(claim.observed, row, "o", color=_OBSERVED, markersize=5)
         name = capital(shorten(word_claim(claim, evidence), 60))
-        labels.append(escape_matplotlib(f"{name} {_shown(claim)}"))
+        labels.append(escape_matplotlib(f"{name} {shown}"))
     ax.set_yticks(range(len(claims)), labels, usetex=False, parse_math=True)
     ax.set_ylim(len(claims) - 0.5, -0.5)
     ax.grid(axis="x", alpha=0.3)
@@ -151,7 +158,8 @@ def draw_claims(certificate: CertificateRecord, ax: Axes) -> None:
     if certificate.guaranteed:
         mark = f", at {confidence(certificate.delta)} confidence"
     handles = ax.plot([], [], "o", color=_OBSERVED, label="Observed")
-    handles += ax.plot([], [], "|", label=f"Bound{mark}", **bound_style)
+    kind = "Interval" if intervals else "Bound"
+    handles += ax.plot([], [], "|", label=f"{kind}{mark}", **bound_style)
     _add_legend(cost_ax, handles, gap=0 if cost_ax is ax else 2.5)
 
 

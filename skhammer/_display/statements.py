@@ -47,6 +47,12 @@ def figures(claim: Claim) -> tuple[str, str]:
     return observed, number(claim.bound, percent=percent, side=claim.side)
 
 
+def word_interval(low: float, high: float, *, percent: bool, digits: int | None = None) -> str:
+    """Format an interval, with both ends rounded outward."""
+    start = number(low, percent=percent, side="lower", digits=digits)
+    return f"{start} to {number(high, percent=percent, side='upper', digits=digits)}"
+
+
 def too_small(claim: Claim, log_level: float, n_subgroups: int) -> bool:
     """Tell whether a subgroup's bound would exceed one half even with no error."""
     return claim.n_samples * math.log(2) < math.log(n_subgroups) - log_level

@@ -11,17 +11,19 @@ import numpy as np
 from .. import _validation as validation
 from .._certificate.claims import Claim, GuaranteeStatus, weakest
 from .._certificate.evidence import Evidence
+from .._certificate.intervals import interval_of
 from .._certificate.record import CertificateRecord
 from .._metrics import metric_named
 from .._metrics.base import Side
 from .._stats import averages, tails
 from .._typing import Floats
-from .statements import AT, loss_name_of, word_claim
+from .statements import AT, loss_name_of, word_claim, word_interval
 from .text import confidence, escape_latex, escape_markdown, escape_spreadsheet, number
 
 _HEADINGS = {
     "empirical_risk": "Observed",
     "bound": "Bound",
+    "interval": "Interval",
     "average_bound": "Average bound",
     "sharp_average_bound": "Sharp average bound",
     "maurer_bound": "Maurer's bound",
@@ -36,6 +38,7 @@ class Entry:
 
     names: tuple[str, ...]
     certificates: list[CertificateRecord]
+    claims: list[Claim]  # The one of each certificate that the row is about.
     test_risks: Floats | None  # On the side of the leading claim, as every column is.
     n_failed: int = 0  # The repeats that gave no certificate.
 
@@ -51,7 +54,7 @@ class Entry:
 
     @property
     def lead(self) -> Claim:
-        return self.certificates[0].claims[0]
+        return self.claims[0]
 
     @property
     def claim(self) -> str:
@@ -69,17 +72,28 @@ class Entry:
 
     def column(self, name: str) -> Floats:
         """Return a figure of each repeat, by its name as a column of a table."""
-        return np.array([_figure(repeat, name) for repeat in self.certificates])
+        pairs = zip(self.certificates, self.claims, strict=True)
+        return np.array([_figure(repeat, claim, name) for repeat, claim in pairs])
+
+    def interval(self) -> tuple[float, float]:
+        """Return the mean of the repeats' ends."""
+        pairs = zip(self.certificates, self.claims, strict=True)
+        ends = np.array([interval_of(repeat._evidence, claim) for repeat, claim in pairs])
+        return _mean(ends[:, 0]), _mean(ends[:, 1])
 
 
-def _figure(certificate: CertificateRecord, name: str) -> float:
+def _mean(values: Floats) -> float:
+    return float(np.clip(math.fsum(values) / values.size, values.min(), values.max()))
+
+
+def _figure(certificate: CertificateRecord, claim: Claim, name: str) -> float:
     """Return one figure, or NaN for a bound on an average over draws that there is not."""
     if name == "bound":
-        return certificate.bound
+        return claim.bound
     if name == "empirical_risk":
-        return certificate.claims[0].observed
+        return claim.observed
     average = certificate.average_empirical_risk
-    if average is None or math.isnan(average):
+    if average is None or math.isnan(average) or claim != certificate.claims[0]:
         return math.nan
     if name == "maurer_bound":
         return _maurer_bound(certificate, average)
@@ -101,7 +115,11 @@ def _maurer_bound(certificate: CertificateRecord, average: float) -> float:
 
 
 def _cells(entry: Entry, column: str, *, percent: bool, digits: int | None) -> list[str]:
-    """Return a column's mean and, over repeats, its spread. Nothing if there is none to show."""
+    """Return a column's mean and any spread, or an interval's ends. Nothing if there is none."""
+    if column == "interval":
+        if entry.status == "void":
+            return []
+        return word_interval(*entry.interval(), percent=percent, digits=digits).split(" to ")
     side: Side | None = None
     if column == "bound":
         side = entry.lead.side
@@ -110,7 +128,7 @@ def _cells(entry: Entry, column: str, *, percent: bool, digits: int | None) -> l
     values = entry.test_risks if column == "test_risk" else entry.column(column)
     if values is None or (side and entry.status == "void"):
         return []
-    mean = float(np.clip(math.fsum(values) / values.size, values.min(), values.max()))
+    mean = _mean(values)
     shown = number(mean, percent=percent, side=side, digits=digits)
     if values.size == 1 or math.isnan(mean):
         return [shown]
@@ -147,7 +165,9 @@ def _confidence(entry: Entry) -> str:
     return ", ".join(words)
 
 
-def _word_claim(entry: Entry) -> str:
+def _word_claim(entry: Entry, columns: list[str]) -> str:
+    if "interval" in columns and "bound" not in columns:  # Nothing in the row has one side.
+        return entry.claim
     return f"{entry.claim}, {AT[entry.lead.side]}"
 
 
@@ -170,7 +190,8 @@ def _csv(entries: list[Entry], names: list[str], columns: list[str], digits: int
     has_claims = not all(entry.is_plain for entry in entries)
     head = list(map(escape_spreadsheet, names))
     for column in columns:
-        head += [f"{column}_mean", f"{column}_std"]
+        suffixes = ("low", "high") if column == "interval" else ("mean", "std")
+        head += [f"{column}_{suffix}" for suffix in suffixes]
     head += ["loss", "unit", "delta", "n_repeats", "remark"]
     if has_claims:
         head.append("claim")
@@ -185,7 +206,7 @@ def _csv(entries: list[Entry], names: list[str], columns: list[str], digits: int
         row += [entry.lead.risk, entry.evidence.unit, entry.evidence.selection.delta]
         row += [len(entry.certificates), _remark(entry)]
         if has_claims:
-            row.append(escape_spreadsheet(_word_claim(entry)))
+            row.append(escape_spreadsheet(_word_claim(entry, columns)))
         writer.writerow(row)
     return text.getvalue()
 
@@ -213,12 +234,13 @@ def _grid(
         if has_standing:
             row.insert(0, "guaranteed" if entry.status == "guaranteed" else _remark(entry))
         if has_claims:
-            row.append(escape(_word_claim(entry)))
+            row.append(escape(_word_claim(entry, columns)))
         for column in columns:
             cells = _cells(entry, column, percent=entry.is_rate, digits=digits)
-            if not cells and column.endswith("bound"):
+            if not cells and column != "test_risk":
                 cells = ["void"]
-            row.append(plus_minus.join(map(escape, cells)))
+            between = " to " if column == "interval" else plus_minus
+            row.append(between.join(map(escape, cells)))
         row.append(escape(_confidence(entry)))
         rows.append(row)
     return rows

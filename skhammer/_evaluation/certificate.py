@@ -13,6 +13,7 @@ from .._certificate import gate
 from .._certificate.claims import Caveat, Claim, announce, as_subject, weakest
 from .._certificate.draw import PoolDraw
 from .._certificate.evidence import SPARED, Evidence
+from .._certificate.intervals import interval_of
 from .._certificate.lookup import ClaimIndex
 from .._certificate.record import CertificateRecord
 from .._certificate.storage import layout, provenance
@@ -22,6 +23,7 @@ from .._display.card import write_card
 from .._display.printout import report_of
 from .._display.statements import word_claim, word_miss
 from .._display.tracking import flat_metrics
+from .._metrics import METRICS
 from .._metrics.base import Sampling, Side
 from .._typing import Json, Predictor, SubgroupsLike, Table
 from .verify import verify_model, verify_predictions, verify_transfer
@@ -132,6 +134,49 @@ class Certificate(CertificateRecord):
             If there is no such claim. The message lists those that exist.
         """
         return self._index.find(risk, on, subgroup, side)
+
+    def interval(
+        self, risk: str, on: object = None, *, subgroup: object = ...
+    ) -> tuple[float, float]:
+        """Return a two-sided confidence interval for the figure of one of :attr:`claims`.
+
+        It holds the true figure with probability ``1 - delta``, over the rows and any draw. Each
+        interval holds on its own, and only if the certificate is ``guaranteed``. For a rate of a
+        finished model on independent rows, it is that of Clopper and Pearson.
+
+        Parameters
+        ----------
+        risk : str
+            The metric, such as "error", "recall" or "f1". :attr:`claims` has all that there are.
+        on : label, default=None
+            The class, for a metric that takes one. It can be left out if the metric was asked for
+            on one class, by `metrics` or a target.
+        subgroup : label or tuple, default=all rows
+            A value of `subgroups`, or for a frame ``(column, value)``. NaN is the missing value.
+
+        Returns
+        -------
+        low, high : float
+
+        Raises
+        ------
+        KeyError
+            If there is no such claim.
+        ValueError
+            If no theorem bounds its other side, as after a transfer or a refit.
+
+        Examples
+        --------
+        >>> from skhammer import certify_predictions
+        >>> certify_predictions([1] * 100, [1] * 90 + [0] * 10).interval("recall", on=1)
+        (0.8237..., 0.9509...)
+        """
+        return interval_of(self._evidence, self._on_either_side(risk, on, subgroup))
+
+    def _on_either_side(self, risk: str, on: object = None, subgroup: object = ...) -> Claim:
+        """Find a claim for a use that names no side."""
+        side = METRICS[risk].side if str(risk) in METRICS else None
+        return self.claim(risk, on, subgroup=subgroup, side=side)
 
     @cached_property
     def _index(self) -> ClaimIndex:
@@ -274,12 +319,17 @@ class Certificate(CertificateRecord):
         metadata = self._evidence.detail(provenance.KEY).get("metadata")
         return copy.deepcopy(metadata) if isinstance(metadata, dict) else {}
 
-    def to_markdown(self) -> str:
+    def to_markdown(self, *, intervals: bool = False) -> str:
         """Return a section for a model card, with every claim, the assumptions and the caveats.
 
         Labels, names and metadata are escaped, so that they stay text.
+
+        Parameters
+        ----------
+        intervals : bool, default=False
+            True adds a column with each claim's :meth:`interval`.
         """
-        return write_card(self)
+        return write_card(self, intervals=intervals)
 
     def to_metrics(self) -> dict[str, float]:
         """Return every claim as flat numbers, as ``mlflow.log_metrics`` and its like take them.

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from dataclasses import replace
+from itertools import compress, product
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -84,7 +85,22 @@ def _entry(key: object, runs: Results) -> Entry:
         raise ValueError(
             f"{where} mixes losses, methods for groups, units or deltas. Give each its own entry."
         )
-    return Entry(names, certificates, test_risks, n_failed)
+    leads = [certificate.claims[0] for certificate in certificates]
+    return Entry(names, certificates, leads, test_risks, n_failed)
+
+
+def _by_metric(entries: list[Entry], metrics: str | Sequence[str]) -> list[Entry]:
+    """Give each entry a row for each metric. Only the leading one was measured on test rows."""
+    risks = [metrics] if isinstance(metrics, str) or not np.iterable(metrics) else list(metrics)
+    if not risks:
+        raise validation.invalid("metrics", metrics, "at least one name, or None")
+    rows = []
+    for entry, risk in product(entries, risks):
+        certificates = cast(list[Certificate], entry.certificates)
+        claims = [certificate._on_either_side(risk) for certificate in certificates]
+        test_risks = entry.test_risks if claims == entry.claims else None
+        rows.append(replace(entry, claims=claims, test_risks=test_risks))
+    return rows
 
 
 def _read_entries(results: Results) -> list[Entry]:
@@ -103,6 +119,7 @@ def certificate_table(
     *,
     format: str = "markdown",
     names: Sequence[str] | None = None,
+    metrics: str | Sequence[str] | None = None,
     columns: Sequence[str] | None = None,
     digits: int | None = None,
 ) -> str:
@@ -123,11 +140,15 @@ def certificate_table(
         and the spread in separate columns.
     names : sequence of str, default=None
         The headings of the name columns.
+    metrics : str or list of str, default=None
+        Gives each result a row for each of these claims, with its observed figure and its interval
+        unless `columns` says otherwise. None is one row, for the leading claim.
     columns : sequence of str, default=None
         The figures to show, in order: any of "empirical_risk", "bound", "average_bound",
-        "sharp_average_bound", "maurer_bound" and "test_risk". By default the first three, and the
-        last where there is one. "average_bound" is Corollary 3.2, as a rule the loosest of the
-        three averages, so on its own it flatters the pointwise bound.
+        "sharp_average_bound", "maurer_bound", "interval" and "test_risk". By default the first
+        three, and the last where there is one. "average_bound" is Corollary 3.2, as a rule the
+        loosest of the three averages, so on its own it flatters the pointwise bound. Over repeats,
+        "interval" shows the mean of each end.
     digits : int, default=None
         Decimals of a percentage or a cost, with two more in CSV. By default 2, or more for a
         small figure, and 6 in CSV.
@@ -150,6 +171,10 @@ def certificate_table(
     if digits is not None and validation.check_integer("digits", digits, 0) > 20:
         raise validation.invalid("digits", digits, "at most 20")
     entries = _read_entries(results)
+    if metrics is not None:
+        entries = _by_metric(entries, metrics)
+        if columns is None:
+            columns = "empirical_risk", "interval"
     n_names = len(entries[0].names)
     if names is None and n_names == 1:
         names = ["Name"]
@@ -227,14 +252,15 @@ class CertificateDisplay(VersionedPickle):
             self.plot_claims(ax)
         return self
 
-    def plot_claims(self, ax: Axes | None = None) -> Self:
-        """Draw each claim as an interval, from the observed figure to the bound.
+    def plot_claims(self, ax: Axes | None = None, *, intervals: bool = False) -> Self:
+        """Draw a line for each claim, from the observed figure to the bound.
 
         Of more than 12 classes or subgroups, those with the weakest bounds are drawn.
+        With ``intervals=True``, the line is the claim's :meth:`Certificate.interval`.
         """
         certificate = self._with_figures()
         height = 1.5 + 0.3 * len(claims_to_draw(certificate))
-        draw_claims(certificate, self._axes(ax, (8, height)))
+        draw_claims(certificate, self._axes(ax, (8, height)), intervals=intervals)
         return self
 
     def plot_temperature(self, ax: Axes | None = None) -> Self:

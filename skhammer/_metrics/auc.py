@@ -46,3 +46,7 @@ class RocAuc(Composite):
         cells = np.array([part.totals, part.sizes], dtype=np.int64)
         upper = auc.upper(cells, float(level.log))
         return float(planned_upper(self.loss_of(part), upper, level))
+
+    def lower_of(self, part: Counts, level: Level) -> float:
+        cells = np.array([part.totals, part.sizes], dtype=np.int64)
+        return 1 - auc.upper(auc.reverse_cells(cells, self.loss_of(part)), float(level.log))

@@ -94,7 +94,7 @@ class Metric:
 
     Whatever its side, it counts and bounds a *loss*: the figure itself if that is claimed from
     above, and 1 minus the figure if from below. A new kind of metric writes `count` and `method`.
-    Unless its loss is a mean over the units, it writes `_upper` too.
+    Unless its loss is a mean over the units, it writes `_upper` and `_lower` too.
     """
 
     name: str
@@ -164,6 +164,18 @@ class Metric:
     def _upper(self, counts: Counts, level: Level) -> Floats:
         return self.max_loss * upper_share(counts, level, self.max_loss)
 
+    def lower(self, counts: Counts, level: Level) -> Floats:
+        """Bound each entry's true loss from below, as `upper` does from above."""
+        lower = np.full(len(counts), self.range[0] if self.side == "upper" else 0.0)
+        informative = (counts.sizes > 0) & (level.log > -math.inf)
+        if informative.any():
+            lower[informative] = self._lower(counts.take(informative), level.take(informative))
+        return lower
+
+    def _lower(self, counts: Counts, level: Level) -> Floats:
+        complement = counts.complement(self.max_loss)
+        return self.max_loss * one_minus(upper_share(complement, level, self.max_loss))
+
     @property
     def wording(self) -> str:
         """Completes "this classifier's ..."."""
@@ -202,7 +214,7 @@ class Derived(Metric):
 class Composite(Metric):
     """A metric that is no mean of one loss. Each entry is bounded from its part.
 
-    A subclass writes `count_part`, `loss_of` and `upper_of`.
+    A subclass writes `count_part`, `loss_of`, `upper_of` and `lower_of`.
     """
 
     def count_part(self, predictions: Predictions) -> Counts:
@@ -215,6 +227,9 @@ class Composite(Metric):
     def upper_of(self, part: Counts, level: Level) -> float:
         raise NotImplementedError
 
+    def lower_of(self, part: Counts, level: Level) -> float:
+        raise NotImplementedError
+
     def count(self, predictions: Predictions) -> Counts:
         part = self.count_part(predictions)
         loss = self.loss_of(part)
@@ -225,6 +240,15 @@ class Composite(Metric):
 
     def _upper(self, counts: Counts, level: Level) -> Floats:
         return np.minimum(upper_by_part(self.upper_of, counts, level) * (1 + 1e-14), 1)
+
+    def _lower(self, counts: Counts, level: Level) -> Floats:
+        return np.maximum(upper_by_part(self.lower_of, counts, level) - 1e-14, 0)
+
+
+def one_minus(upper: Floats) -> Floats:
+    """Turn an upper bound on a share into a lower bound on the rest, rounded down."""
+    lower = 1 - upper
+    return np.where(1 - lower < upper, np.nextafter(lower, 0), lower)
 
 
 def upper_share(counts: Counts, level: Level, max_loss: float = 1.0) -> Floats:

@@ -24,6 +24,11 @@ def _cell_of(shares: Floats) -> Ints:
     return np.ceil(np.sqrt(shares / 2) * _CELLS).astype(np.int64)
 
 
+def _edge_of(cells: Ints) -> Floats:
+    """Return the largest number that each cell holds."""
+    return np.minimum(2 * (np.maximum(cells, 0) / _CELLS) ** 2, 1)
+
+
 @dataclass(frozen=True, slots=True)
 class Counts:
     """All that a metric needs from the rows. A certificate stores it, so it must be small.
@@ -96,6 +101,31 @@ class Counts:
         if parts:
             parts = tuple(parts[i] for i in np.arange(len(self))[entries])
         return type(self)(self.totals[entries], self.sizes[entries], self.extra, parts)
+
+    def complement(self, max_loss: float = 1.0) -> Self:
+        """Return the counts of the largest loss minus the loss. Any parts are histograms."""
+        parts = []
+        for part, mean in zip(self.parts, self.means.tolist(), strict=False):
+            parts.append(part.mirrored(mean, max_loss))
+        totals = np.maximum(self.sizes * max_loss - self.totals, 0)
+        return type(self)(totals, self.sizes, parts=tuple(parts))
+
+    def mirrored(self, mean: float, max_loss: float = 1.0) -> Self:
+        """Return a histogram's complement, given the mean of its losses before they were rounded.
+
+        Rounding only raises that mean. If it may have, each loss takes the far edge of its cell.
+        """
+        losses = self.totals / max_loss
+        hits = np.array(self.extra.get(HITS, 1 - losses), dtype=np.float64)
+        total_hits = hits @ self.sizes
+        excess = (1 - mean / max_loss) * ((losses + hits) @ self.sizes) - total_hits
+        hides_rounding = HITS in self.extra and not total_hits  # The ratio is 1 either way.
+        if hides_rounding or excess > 1e-13 * self.sizes.sum():
+            losses = _edge_of(_cell_of(losses) - 1)
+            hits = np.minimum(_edge_of(_cell_of(hits)), 1 - losses)
+        if HITS not in self.extra:
+            return type(self)(max_loss * (1 - losses[::-1]), self.sizes[::-1])  # Ascending.
+        return type(self)(max_loss * hits, self.sizes, {HITS: losses.tolist()})
 
     @property
     def means(self) -> Floats:

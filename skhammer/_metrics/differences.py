@@ -75,6 +75,28 @@ class Difference(Comparison):
             return upper
         return np.minimum(np.nextafter(1 + upper, 3), 2)
 
+    def _lower(self, counts: Counts, level: Level) -> Floats:
+        one = replace(level, log=float(np.min(level.log)), weight=1.0)
+        swapped = [_swapped(counts.take([i])) for i in range(len(counts))]
+        lower = np.array([-_upper_change(entry, one) for entry in swapped])
+        if self.side == "upper":
+            return lower
+        return np.maximum(np.nextafter(1 + lower, 0), 0)
+
+
+def _swapped(entry: Counts) -> Counts:
+    """Let the two models change places. A row with no label then counts against the baseline."""
+    n_unlabelled = argument_of(entry, N_UNLABELLED).item()
+    better = entry.total - n_unlabelled
+    worse = argument_of(entry, BASELINE_ONLY).item() + n_unlabelled
+    if n_unlabelled:  # The units are rows.
+        repeats = np.array([better, entry.size - better - worse, worse], dtype=np.int64)
+        histogram = Counts(np.array([0, 0.5, 1]), repeats)
+    else:
+        histogram = entry.parts[0].mirrored((1 + (better - worse) / entry.size) / 2)
+    arguments = {**histogram.extra, BASELINE_ONLY: better, N_UNLABELLED: n_unlabelled}
+    return Counts.of(worse, entry.size, replace(histogram, extra=arguments))
+
 
 def argument_of(counts: Counts, name: str) -> Floats:
     """Return one argument of each entry's part, with 0 where it has none."""

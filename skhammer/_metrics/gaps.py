@@ -78,6 +78,10 @@ class Gap(Comparison, Composite):
             return max(float(pairs.max()), 0) + 1e-15
         return 1 + float(pairs.min()) + 1e-15
 
+    def lower_of(self, part: Counts, level: Level) -> float:
+        other_side = replace(self, side="lower" if self.side == "upper" else "upper")
+        return 1 - other_side.upper_of(part, level)
+
     def _pairs(self, part: Counts, level: Level) -> Floats:
         """Bound, for each ordered pair of subgroups, the first one's loss minus the second's."""
         losses, rests = _halves(part)

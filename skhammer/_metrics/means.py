@@ -61,6 +61,15 @@ class ClassMean(Composite):
             n_shares = int(np.count_nonzero(part.sizes))  # The labels say which classes occur.
         return _mean_of_bounds(self.rate, part, level.shared(n_shares))
 
+    def lower_of(self, part: Counts, level: Level) -> float:
+        if len(part) == 1:
+            return 0.0
+        if level.method == WEIGHTED:
+            return 1 - self.combine(self.rate, part.complement(), level)
+        if level.method == COMBINED:
+            level = replace(level, method=BINOMIAL)
+        return float(self.rate.lower(part, level.shared(len(part))).mean())
+
 
 def _mean_of_bounds(rate: Rate, classes: Counts, level: Level) -> float:
     return float(rate.upper(classes, level).mean())

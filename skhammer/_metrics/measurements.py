@@ -55,6 +55,12 @@ class Measurement:
         if self.method == CHERNOFF:  # It needs no histogram, so none is stored.
             object.__setattr__(self, "counts", replace(self.counts, parts=()))
 
+    def entry(self, subject: Subject) -> Self:
+        """Return the measurement of one subject alone."""
+        if len(self.on) == 1:
+            return self
+        return replace(self, on=(subject,), counts=self.counts.take([self.on.index(subject)]))
+
     @property
     def in_subgroups(self) -> bool:
         """Whether its family is "subgroups", or "<metric>_subgroups"."""

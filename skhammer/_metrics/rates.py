@@ -21,7 +21,6 @@ from .base import (
     Level,
     Metric,
     Sampling,
-    upper_share,
 )
 from .counts import Counts, Predictions, divide
 
@@ -178,7 +177,13 @@ class Rate(Metric):
         return divide(counts.sizes - counts.totals, self._weighted_sizes(counts))
 
     def _upper(self, counts: Counts, level: Level) -> Floats:
-        share = upper_share(counts, level)
+        return self._loss_at(super()._upper(counts, level))
+
+    def _lower(self, counts: Counts, level: Level) -> Floats:
+        return self._loss_at(super()._lower(counts, level))
+
+    def _loss_at(self, share: Floats) -> Floats:
+        """Return the loss where this share of the rows count against it."""
         return self._loss_weight * share / (1 + (self._loss_weight - 1) * share)
 
     def lost_share(self, figure: float) -> float:

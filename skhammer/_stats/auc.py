@@ -71,6 +71,21 @@ def merge_cells(cells: Ints) -> Ints:
     return cells[:, cells.any(axis=0)]
 
 
+def reverse_cells(cells: Ints, loss: float) -> Ints:
+    """Return cells for the reversed scores, given the loss before any were merged.
+
+    A merged block is a cell of the smaller class, and then one of the larger. Its pairs must be
+    losses in the new order too, so any two such cells change places first.
+    """
+    order = np.arange(cells.shape[1])
+    if observed_loss(cells) > loss + 1e-14:
+        few, many = cells
+        blocks = np.flatnonzero((many[:-1] == 0) & (few[1:] == 0))
+        order[blocks] += 1
+        order[blocks + 1] -= 1
+    return cells[:, order[::-1]]
+
+
 def _band(few: Ints, log_level: float) -> tuple[Floats, Floats]:
     """Confine, in all cells at once, the weighted share of the smaller class that comes first."""
     ranks, edge = np.unique(np.r_[0, np.cumsum(few)], return_inverse=True)
