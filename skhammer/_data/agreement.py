@@ -16,7 +16,6 @@ from .._validation import brief
 from .labels import IN_LABELS, LabelColumn, is_marker, refuse_spellings, spelling, with_labels
 
 COMMON = 10  # From so many rows on, chance does not keep a label out of another column.
-_FEW_CLASSES = 10
 _MARKS_IN_A_STREAM = 3  # The first row or two of a class may well be predicted wrongly.
 _MARKER_WORDS = {"-", "--", -1, "missing", "na", "none", "unknown", "unlabeled", "unlabelled"}
 
@@ -142,7 +141,7 @@ def _refuse_other_labels(
 ) -> None:
     """Refuse two columns that each have a label which the other lacks, as -1, 1 and 0, 1 do.
 
-    A rare class may be absent by chance, and the more classes there are, the likelier that is.
+    Of several classes, a rare one may be absent from either by chance.
     """
     foreign = _only_in(column, expected)
     lacking = _only_in(expected, column)
@@ -150,16 +149,9 @@ def _refuse_other_labels(
     if not (foreign and lacking) or n_labels == 2:  # All rows of one class may be given the other.
         return
     n_rows = column.most_rows(foreign), expected.most_rows(lacking)
-    is_coded = column.stored == list(range(expected.labels.size))
-    if is_stream:
-        is_by_chance = min(n_rows) < COMMON
-    elif n_labels == 3 or len(foreign) == column.labels.size:
-        is_by_chance = False
-    elif n_labels <= _FEW_CLASSES or is_coded:
-        is_by_chance = max(n_rows) < COMMON
-    else:
-        is_by_chance = min(n_rows) < COMMON
-    if not is_by_chance:
+    is_coded = column.stored == list(range(expected.labels.size)) and max(n_rows) >= COMMON
+    is_plain = n_labels == 3 or len(foreign) == column.labels.size or is_coded
+    if min(n_rows) >= COMMON or (is_plain and not is_stream):
         raise ValueError(
             f"{_mismatch(column, expected)} It has {reprlib.repr(foreign)} and lacks "
             f"{reprlib.repr(lacking)}. Give both the same labels or, if these are all classes, "
