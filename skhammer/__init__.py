@@ -12,6 +12,7 @@ from ._estimators.searches import HammerGridSearchCV, HammerRandomizedSearchCV, 
 from ._estimators.selector import SelectHammerFdr
 from ._estimators.targets import HammerSelectiveClassifier, HammerThresholdClassifier
 from ._evaluation.certificate import Certificate
+from ._evaluation.comparison import Comparison, compare_predictions
 from ._evaluation.finished import certify_model, certify_predictions
 from ._evaluation.losses import certify, certify_draw, certify_set
 from ._evaluation.monitor import RiskMonitor
@@ -30,6 +31,7 @@ __all__ = [
     "Certificate",
     "CertificateDisplay",
     "Claim",
+    "Comparison",
     "CountPrior",
     "FractionPrior",
     "HammerClassifier",
@@ -50,6 +52,7 @@ __all__ = [
     "certify_model",
     "certify_predictions",
     "certify_set",
+    "compare_predictions",
     "cross_certify",
     "get_certificate",
     "neg_bound_scorer",

@@ -48,4 +48,5 @@ def interval_of(evidence: Evidence, claim: Claim) -> tuple[float, float]:
     least = selection.lower(entries, level).mean(keepdims=True)
     if claim.side == "upper":
         return least.item(), most.item()
-    return one_minus(most).item(), min(math.nextafter(1 - least.item(), 2), 1.0)
+    highest = math.nextafter(1 - least.item(), math.inf)
+    return one_minus(most).item(), min(highest, 1 - entries.metric.least_loss)

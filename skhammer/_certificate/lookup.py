@@ -169,10 +169,10 @@ class ClaimIndex:
         start = f"A claim on {metric.name!r}"
         if not (metric.needs or isinstance(metric, Derived)):
             return f"{start} comes with {COMES_WITH[metric.name]}."
-        if metric.method(Sampling(self._sampling.unit)) is None:
-            return f"{start} needs independent rows. Keep one random row of each group."
         arguments = [COMES_WITH.get(metric.name, f"metrics={metric.name!r}")]
         arguments += [f"{name}=..." for name in sorted(metric.needs & {"baseline", "subgroups"})]
+        if "baseline_scores" in metric.needs:
+            arguments.append("a baseline's scores")
         if metric.needs_scores:
             arguments.append("scores for two classes")
         if metric.method(self._sampling) is None:

@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 
 from .. import _validation as validation
 from .._certificate.storage import provenance
-from .._metrics.counts import UNLABELLED, Predictions
+from .._metrics.counts import Predictions
 from .._typing import Codes, Label, Labels, Rows, Table
 from .agreement import Columns, check_labels
 from .labels import BY_CATEGORIES, LabelColumn, has_blank, read_column, refuse_missing, with_labels
@@ -28,20 +28,16 @@ class CodedLabels:
     baseline: Codes | None
 
     def predictions(self, rows: Rows | None = None, groups: Codes | None = None) -> Predictions:
-        """Return what metrics count. With no label, the baseline is right unless both agree."""
+        """Return what metrics count."""
         if rows is None:
             rows = np.arange(self.truth.size)
-        baseline_wrong = None
-        if self.baseline is not None:
-            agree = self.baseline == self.predicted
-            baseline_wrong = np.where(self.truth == UNLABELLED, agree, self.baseline != self.truth)
         return Predictions(
             self.n_classes,
             rows,
             self.truth,
             self.predicted,
             groups,
-            baseline_wrong,
+            self.baseline,
             group_sizes=None if groups is None else np.bincount(groups),
         )
 

@@ -92,17 +92,22 @@ def has_two_columns(y_score: ArrayLike) -> bool:
     return as_array(y_score).shape[1:] == (2,)
 
 
-def check_direction(y_score: ArrayLike, scores: Floats, is_positive: Bools, label: object) -> None:
-    """Notice scores that are clearly those of the other class."""
+def are_reversed(scores: Floats, is_positive: Bools) -> bool:
+    """Tell whether scores are clearly those of the other class."""
     step = max(scores.size // 5000, 1)
     scores = scores[::step]
     is_positive = is_positive[::step]
     if is_positive.all() or not is_positive.any():
-        return
+        return False
     test = mannwhitneyu(
         scores[is_positive], scores[~is_positive], alternative="less", method="asymptotic"
     )
-    if not test.pvalue < 1e-6:
+    return bool(test.pvalue < 1e-6)
+
+
+def check_direction(y_score: ArrayLike, scores: Floats, is_positive: Bools, label: object) -> None:
+    """Warn of reversed scores or, if it was for the library to pick their column, refuse them."""
+    if not are_reversed(scores, is_positive):
         return
     finding = f"The scores are lower on the positive class, {brief(label)}."
     if column_names(y_score) or has_two_columns(y_score):

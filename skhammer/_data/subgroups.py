@@ -9,7 +9,9 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import gen_batches
 
-from .._certificate.claims import MISSING, as_subject
+from .. import _validation as validation
+from .._certificate.claims import MISSING, as_subject, as_value
+from .._metrics.counts import Reference
 from .._typing import Codes, SubgroupsLike, Subject, Table
 from .._validation import MAX_SUBGROUPS
 from .labels import BY_CATEGORIES, LabelColumn, is_blank, number_values, refuse_spellings
@@ -133,3 +135,21 @@ class Subgroups:
         if not names or len(set(names)) < len(names):
             raise ValueError("subgroups must have at least one column, and no two of one name.")
         return cls(tuple(names), columns)
+
+    def reference(self, name: object) -> Reference:
+        """Find the user's ``reference``, and the other subgroups of its column."""
+        subject = as_subject(name)
+        places = [place for place, known in enumerate(self.names) if known == subject]
+        if not places:  # A frame's value is enough, if only one column has it.
+            for place, known in enumerate(self.names):
+                if isinstance(known, tuple) and known[1:] == (as_value(name),):
+                    places.append(place)
+        if len(places) != 1:
+            wanted = f"one of the subgroups, {reprlib.repr(list(self.names))}"
+            raise validation.invalid("reference", name, wanted)
+        column_of = np.repeat(range(len(self.columns)), [size for size, _ in self.columns])
+        others = np.flatnonzero(column_of == column_of[places[0]]).tolist()
+        others.remove(places[0])
+        if not others:
+            raise ValueError(f"reference={name!r} is the only subgroup. Pass rows of another too.")
+        return Reference(places[0], others)

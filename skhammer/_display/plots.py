@@ -163,6 +163,23 @@ def draw_claims(certificate: CertificateRecord, ax: Axes, *, intervals: bool) ->
     _add_legend(cost_ax, handles, gap=0 if cost_ax is ax else 2.5)
 
 
+def draw_comparison(entries: Sequence[Entry], ax: Axes) -> None:
+    """Draw each model's interval. The first is the winner's, which pays for the choice."""
+    labels = []
+    for row, entry in enumerate(entries):
+        name, standing = entry.names
+        ax.plot(entry.interval(), [row, row], "|-", color=_BOUND, markersize=12, markeredgewidth=2)
+        ax.plot(entry.lead.observed, row, "o", color=_OBSERVED, markersize=5)
+        labels.append(escape_matplotlib(f"{shorten(name, 40)} ({standing})"))
+    ax.set_yticks(range(len(entries)), labels, usetex=False, parse_math=True)
+    ax.set_ylim(len(entries) - 0.5, -0.5)
+    ax.grid(axis="x", alpha=0.3)
+    if entries[0].is_rate:
+        _as_percent(ax.xaxis)
+    level = confidence(entries[0].evidence.selection.delta)
+    _set_plain(ax.xaxis, f"{entries[0].claim}, with its interval at {level} confidence")
+
+
 def _shown(claim: Claim) -> str:
     _, bound = figures(claim)
     return f"{_SIGNS[claim.side]} {bound}"

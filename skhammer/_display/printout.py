@@ -10,7 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from .._certificate import gate
-from .._certificate.claims import RECALLS, Claim, name_subject
+from .._certificate.claims import RECALLS, Claim, as_subject, name_subject
 from .._certificate.evidence import Evidence
 from .._certificate.record import CertificateRecord
 from .._certificate.selection import DensityDraw, NoSelection
@@ -25,6 +25,8 @@ from .._metrics.base import (
     BY_RATIO,
     CHERNOFF,
     COMBINED,
+    HANDS,
+    PAIRED,
     RATIO,
     TRIVIAL,
     WEIGHTED,
@@ -32,9 +34,9 @@ from .._metrics.base import (
     Side,
 )
 from .._metrics.differences import N_UNLABELLED, argument_of
-from .._metrics.gaps import Gap
+from .._metrics.gaps import Gap, Ratio
 from .._metrics.means import ClassMean
-from .._metrics.measurements import CLASSES, PRECISIONS
+from .._metrics.measurements import CLASSES, PRECISIONS, SUBGROUPS
 from .._stats.differences import BUEHLER, CONDITIONAL, SEPARATE
 from .._stats.gaffke import GAFFKE
 from .._stats.size_priors import resolve_size_prior
@@ -42,6 +44,7 @@ from .._stats.tails import FRACTIONAL
 from .._typing import Floats
 from .statements import (
     AT,
+    SIGNS,
     figures,
     is_of_subgroups,
     loss_name_of,
@@ -52,7 +55,19 @@ from .statements import (
     word_independence,
     word_origin,
 )
-from .text import Grid, Report, Row, capital, confidence, counted, number, one_line, share, shorten
+from .text import (
+    WIDTH,
+    Grid,
+    Report,
+    Row,
+    capital,
+    confidence,
+    counted,
+    number,
+    one_line,
+    share,
+    shorten,
+)
 
 METHOD_NAMES = {
     BINOMIAL: "binomial inversion",
@@ -63,6 +78,8 @@ METHOD_NAMES = {
     COMBINED: "combined bounds",
     WEIGHTED: "combined bounds",
     BY_RANKS: "from the ranks",
+    HANDS: "Gaffke's bound on hands",
+    PAIRED: "Gaffke's bound on pairs",
     BUEHLER: "Buehler's exact bound",
     CONDITIONAL: "conditional binomial, looser than Buehler's",
     SEPARATE: "two Chernoff bounds",
@@ -70,6 +87,7 @@ METHOD_NAMES = {
     **dict.fromkeys(ANYTIME, "anytime bound"),
 }
 MAX_LINES = 20
+_MOST_SUBJECTS = 10  # The classes or the subgroups in one grid.
 _WIDEST = 40
 
 
@@ -185,7 +203,7 @@ def _class_grids(certificate: CertificateRecord) -> list[Grid]:
     precisions = {claim.on: figures(claim) for claim in _class_claims(certificate, PRECISION)}
     head = "Class", "precision", "at least", "recall", "at least", f"{certificate.unit}s", ""
     lines = []
-    for recall in weakest_few(recalls, MAX_LINES):
+    for recall in weakest_few(recalls, _MOST_SUBJECTS):
         precision = precisions.get(recall.on, ("", ""))
         lines.append((_short(recall.on), *precision, *figures(recall), f"{recall.n_samples:,}", ""))
     return [[head, *capped(lines, len(recalls), len(head))]]
@@ -201,8 +219,8 @@ def _subgroup_grid(certificate: CertificateRecord, family: list[Claim], title: s
             small.append(claim)
         else:
             large.append(claim)
-    lines = [_subgroup_row(claim, "") for claim in weakest_few(large, MAX_LINES)]
-    room = MAX_LINES - len(lines)
+    lines = [_subgroup_row(claim, "") for claim in weakest_few(large, _MOST_SUBJECTS)]
+    room = _MOST_SUBJECTS - len(lines)
     lines += [_subgroup_row(claim, too_few) for claim in small[:room]]
 
     first = family[0]
@@ -220,9 +238,43 @@ def _subgroup_row(claim: Claim, remark: str) -> Row:
     return _short(name_subject(claim.subgroup)), *figures(claim), f"{claim.n_samples:,}", remark
 
 
+def _bounds_grid(certificate: CertificateRecord, families: list[list[Claim]], title: str) -> Grid:
+    """Lay out several families side by side, with their bounds alone."""
+    columns = []
+    for family in families:
+        bounds = {}
+        for claim in family:
+            bounds[claim.subgroup] = f"{SIGNS[claim.side]} {figures(claim)[1]}"
+        columns.append(bounds)
+    subgroups = [claim.subgroup for claim in weakest_few(max(families, key=len), _MOST_SUBJECTS)]
+    lines = []
+    for subgroup in subgroups:
+        cells = [bounds.get(subgroup, "") for bounds in columns]
+        lines.append((shorten(one_line(name_subject(subgroup)), 20), *cells, ""))
+    head = title, *(_heading(family[0]) for family in families), ""
+    return [head, *capped(lines, max(map(len, families)), len(head))]
+
+
+def _heading(claim: Claim) -> str:
+    return metric_named(claim.risk).wording.replace(" minus the baseline's", " change")
+
+
 def _subgroup_grids(certificate: CertificateRecord, title: str = "Subgroup") -> list[Grid]:
-    families = groupby(filter(is_of_subgroups, certificate.claims), attrgetter("family"))
-    return [_subgroup_grid(certificate, list(claims), title) for _, claims in families]
+    """Give a grid to each of a few families. More must share one, or as few as the width allows."""
+    grouped = groupby(filter(is_of_subgroups, certificate.claims), attrgetter("family"))
+    families = [list(claims) for _, claims in grouped]
+    if len(families) <= 2:
+        return [_subgroup_grid(certificate, family, title) for family in families]
+    side_by_side: list[list[list[Claim]]] = []
+    room = 0
+    for family in families:
+        width = max(len(_heading(family[0])), len(">= -10.00%")) + 2
+        if width > room:
+            side_by_side.append([])
+            room = WIDTH - 24
+        side_by_side[-1].append(family)
+        room -= width
+    return [_bounds_grid(certificate, some, title) for some in side_by_side]
 
 
 # A draw from a pool or a density.
@@ -248,9 +300,9 @@ def _of_draw(certificate: CertificateRecord) -> _Contents:
     contents = _Contents(rows, grids=_subgroup_grids(certificate))
     if certificate.member_risks is not None and certificate.member_risks.size > 1:
         contents.remarks.append(_flattery(evidence, certificate.member_risks))
-    _show_hidden_class(certificate, contents)
     for claim in filter(_has_own_row, certificate.claims[1:]):
         contents.rows.append(_row(claim, evidence, AT[claim.side]))
+    _show_hidden_class(certificate, contents)
     return contents
 
 
@@ -344,8 +396,11 @@ def _of_model(certificate: CertificateRecord) -> _Contents:
             f"The two differ on {n_unlabelled} of the rows with no label. Each of those counts "
             "against the model, in the observed figure too."
         )
-    grids = _class_grids(certificate) + _subgroup_grids(certificate)
-    return _Contents(rows, grids, remarks)
+    of_classes = _class_grids(certificate)
+    of_subgroups = _subgroup_grids(certificate)
+    if any(is_of_subgroups(claim) and claim.family != SUBGROUPS for claim in others):
+        return _Contents(rows, of_subgroups + of_classes, remarks)  # They were asked for.
+    return _Contents(rows, of_classes + of_subgroups, remarks)
 
 
 # A target.
@@ -455,7 +510,7 @@ def _of_transfer(certificate: CertificateRecord, transfer: Transfer) -> _Content
             contents.rows.append(_row(claim, evidence, AT[claim.side]))
     if recalls:
         head = "Class", "recall", "at least", "these hold together"
-        shown = weakest_few(recalls, MAX_LINES)
+        shown = weakest_few(recalls, _MOST_SUBJECTS)
         lines = [(_short(claim.on), *figures(claim), "") for claim in shown]
         contents.grids = [[head, *capped(lines, len(recalls))]]
     return contents
@@ -524,7 +579,9 @@ def _explanations(evidence: Evidence) -> list[str]:
     texts = []
     for measurement in evidence.measurements:
         metric = measurement.metric
-        if isinstance(metric, Gap):
+        if isinstance(metric, Ratio):
+            texts.append("A ratio is the lowest subgroup's rate over the highest's.")
+        elif isinstance(metric, Gap):
             texts.append(
                 "A gap is the highest subgroup's rate minus the lowest's, among those that are "
                 "listed. One with no row that counts may have any rate."
@@ -534,6 +591,12 @@ def _explanations(evidence: Evidence) -> list[str]:
                 f"The {metric.wording} assumes that the certificate knows every class that can "
                 "occur."
             )
+    if provenance.REFERENCE in evidence.details:
+        reference = name_subject(as_subject(evidence.details[provenance.REFERENCE]))
+        texts.append(
+            f"In a subgroup, a gap or a ratio compares it with {_short(reference)}, whose rate is "
+            "then a ratio's denominator."
+        )
     if evidence.is_anytime:
         units = f"{evidence.unit}s"
         texts.append(

@@ -15,6 +15,7 @@ from .._metrics.measurements import SUBGROUPS
 from .text import counted, number, one_line
 
 AT = {"upper": "at most", "lower": "at least"}
+SIGNS = {"upper": "<=", "lower": ">="}
 
 
 def loss_name_of(evidence: Evidence) -> str | None:
@@ -112,6 +113,8 @@ def word_independence(evidence: Evidence) -> str:
             "from one population. No model has seen the rows that it was compared on, and no "
             "result decided their number."
         )
+    if isinstance(evidence.selection, NoSelection) and evidence.selection.n_choices > 1:
+        return f"No model must have seen these {units}: not in training, tuning or preprocessing."
     if isinstance(evidence.selection, NoSelection):
         return (
             f"The model must not have seen these {units}: not in training, tuning or "

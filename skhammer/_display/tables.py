@@ -5,6 +5,7 @@ import io
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from .._metrics.base import Side
 from .._stats import averages, tails
 from .._typing import Floats
 from .statements import AT, loss_name_of, word_claim, word_interval
-from .text import confidence, escape_latex, escape_markdown, escape_spreadsheet, number
+from .text import confidence, escape_latex, escape_markdown, escape_spreadsheet, number, one_line
 
 _HEADINGS = {
     "empirical_risk": "Observed",
@@ -184,11 +185,17 @@ def _check_columns(columns: Sequence[str] | None, entries: list[Entry]) -> list[
     return checked
 
 
-def _csv(entries: list[Entry], names: list[str], columns: list[str], digits: int | None) -> str:
+def _csv(
+    entries: list[Entry],
+    names: list[str],
+    columns: list[str],
+    digits: int | None,
+    escape: Callable[[str], str],
+) -> str:
     """Write plain numbers, with the mean and the spread in columns of their own."""
     digits = 6 if digits is None else digits + 2
     has_claims = not all(entry.is_plain for entry in entries)
-    head = list(map(escape_spreadsheet, names))
+    head = list(map(escape, names))
     for column in columns:
         suffixes = ("low", "high") if column == "interval" else ("mean", "std")
         head += [f"{column}_{suffix}" for suffix in suffixes]
@@ -199,16 +206,25 @@ def _csv(entries: list[Entry], names: list[str], columns: list[str], digits: int
     writer = csv.writer(text)
     writer.writerow(head)
     for entry in entries:
-        row: list[object] = list(map(escape_spreadsheet, entry.names))
+        row: list[object] = list(map(escape, entry.names))
         for column in columns:
             mean, spread, *_ = *_cells(entry, column, percent=False, digits=digits), "", ""
             row += [mean.replace("n/a", ""), spread]
         row += [entry.lead.risk, entry.evidence.unit, entry.evidence.selection.delta]
         row += [len(entry.certificates), _remark(entry)]
         if has_claims:
-            row.append(escape_spreadsheet(_word_claim(entry, columns)))
+            row.append(escape(_word_claim(entry, columns)))
         writer.writerow(row)
     return text.getvalue()
+
+
+def _frame(text: str, n_names: int) -> Any:  # noqa: ANN401
+    """Read the CSV into pandas, with the names as they are."""
+    try:
+        import pandas as pd
+    except ImportError as error:
+        raise ImportError("format='frame' needs pandas: pip install pandas") from error
+    return pd.read_csv(io.StringIO(text), converters=dict.fromkeys(range(n_names), str))
 
 
 def _grid(
@@ -258,6 +274,17 @@ def _markdown(rows: list[list[str]], n_names: int) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in zip(*columns, strict=True))
 
 
+def _text(rows: list[list[str]], n_names: int) -> str:
+    """Pad the cells into columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        names = map(str.ljust, row[:n_names], widths)
+        figures = map(str.rjust, row[n_names:], widths[n_names:])
+        lines.append("  ".join([*names, *figures]) + "\n")
+    return "".join(lines)
+
+
 def _latex(rows: list[list[str]], n_names: int) -> str:
     """Join the cells into a tabular."""
     head, *body = (" & ".join(row) + r" \\" for row in rows)
@@ -269,7 +296,9 @@ def _latex(rows: list[list[str]], n_names: int) -> str:
 _MARKUP = {
     "latex": (escape_latex, r" $\pm$ ", _latex),
     "markdown": (escape_markdown, " ± ", _markdown),
+    "text": (one_line, " ± ", _text),
 }
+FORMATS = *_MARKUP, "csv", "frame"
 
 
 def write_table(
@@ -278,11 +307,13 @@ def write_table(
     names: list[str],
     columns: Sequence[str] | None,
     digits: int | None,
-) -> str:
+) -> Any:  # noqa: ANN401
     """Write a row for each entry, under one heading for each of its names."""
     columns = _check_columns(columns, entries)
     if format == "csv":
-        return _csv(entries, names, columns, digits)
+        return _csv(entries, names, columns, digits, escape_spreadsheet)
+    if format == "frame":
+        return _frame(_csv(entries, names, columns, digits, str), len(names))
     escape, plus_minus, lay_out = _MARKUP[format]
     rows = _grid(entries, names, columns, digits, escape, plus_minus)
     return lay_out(rows, len(rows[0]) - len(columns) - 1)

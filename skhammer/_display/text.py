@@ -10,6 +10,8 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decima
 
 from .._metrics.base import Side
 
+WIDTH = 100  # Of a screen.
+
 _ROUNDING = {"upper": ROUND_CEILING, "lower": ROUND_FLOOR, None: ROUND_HALF_EVEN}
 _EXACT = Context(prec=700)
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -153,7 +155,10 @@ class Report:
             textwrap.fill(note, 80, break_long_words=False, break_on_hyphens=False)
             for note in (*self.remarks, *self.notes)
         )
-        return "\n\n".join([self.headline, f"  {self.subject}", *tables, *notes])
+        subject = textwrap.fill(
+            self.subject, WIDTH, initial_indent="  ", subsequent_indent="    ", max_lines=4
+        )
+        return "\n\n".join([self.headline, subject, *tables, *notes])
 
     def html(self) -> str:
         """Lay it out for a notebook, with every part escaped."""

@@ -146,7 +146,8 @@ def list_candidates(
 
 def check_metrics(metrics: object, data: Dataset, candidates: list[Candidate]) -> list[Metric]:
     """Check the user's ``metrics`` against the data and the candidates, before any fit."""
-    lacking: dict[Input, str] = {"baseline": "a baseline, which only a finished model takes"}
+    no_baseline = "a baseline, which only a finished model takes"
+    lacking: dict[Input, str] = {"baseline": no_baseline, "baseline_scores": no_baseline}
     if data.subgroups is None:
         lacking["subgroups"] = "subgroups. Pass them to fit"
     requested = requested_metrics(metrics, data.unit, lacking)

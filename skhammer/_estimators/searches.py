@@ -362,9 +362,9 @@ class HammerGridSearchCV(BlockSearch):
         Metrics to claim beside the usual ones, on all rows and in each subgroup: "accuracy",
         "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "npv",
         "precision", "recall", "roc_auc", "selection_rate" or "specificity", or with `subgroups` one
-        of "error_gap", "false_positive_rate_gap", "recall_gap" and "selection_rate_gap". The first
-        takes the place of the error rate: the search tunes and draws by it, and it leads the
-        printout.
+        of "error_gap", "false_positive_rate_gap", "recall_gap", "selection_rate_gap" and
+        "selection_rate_ratio". The first takes the place of the error rate: the search tunes and
+        draws by it, and it leads the printout.
     pos_label : label, default=None
         The positive class, for those of `metrics` that have one. It has a default only where the
         labels are 0 and 1, -1 and 1, or booleans.
@@ -505,9 +505,9 @@ class HammerRandomizedSearchCV(BlockSearch):
         Metrics to claim beside the usual ones, on all rows and in each subgroup: "accuracy",
         "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "npv",
         "precision", "recall", "roc_auc", "selection_rate" or "specificity", or with `subgroups` one
-        of "error_gap", "false_positive_rate_gap", "recall_gap" and "selection_rate_gap". The first
-        takes the place of the error rate: the search tunes and draws by it, and it leads the
-        printout.
+        of "error_gap", "false_positive_rate_gap", "recall_gap", "selection_rate_gap" and
+        "selection_rate_ratio". The first takes the place of the error rate: the search tunes and
+        draws by it, and it leads the printout.
     pos_label : label, default=None
         The positive class, for those of `metrics` that have one. It has a default only where the
         labels are 0 and 1, -1 and 1, or booleans.

@@ -193,9 +193,9 @@ class HammerThresholdClassifier(TargetClassifier):
         Metrics to claim beside the usual ones, on all rows and in each subgroup: "accuracy",
         "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "npv",
         "precision", "recall", "roc_auc", "selection_rate" or "specificity", or with `subgroups` one
-        of "error_gap", "false_positive_rate_gap", "recall_gap" and "selection_rate_gap". The target
-        still leads. All but "roc_auc" and "brier" must hold at every threshold that could have been
-        chosen, so their bounds are wider than on fresh rows.
+        of "error_gap", "false_positive_rate_gap", "recall_gap", "selection_rate_gap" and
+        "selection_rate_ratio". The target still leads. All but "roc_auc" and "brier" must hold at
+        every threshold that could have been chosen, so their bounds are wider than on fresh rows.
     pos_label : label, default=None
         The positive class. It has a default only where the labels are 0 and 1, -1 and 1, or
         booleans.
@@ -347,8 +347,9 @@ class HammerSelectiveClassifier(TargetClassifier):
         Metrics to claim beside the usual ones, on all rows and in each subgroup: "accuracy",
         "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "npv",
         "precision", "recall", "roc_auc", "selection_rate" or "specificity", or with `subgroups` one
-        of "error_gap", "false_positive_rate_gap", "recall_gap" and "selection_rate_gap". They are
-        about :meth:`predict` on every row, answered or not. The target still leads.
+        of "error_gap", "false_positive_rate_gap", "recall_gap", "selection_rate_gap" and
+        "selection_rate_ratio". They are about :meth:`predict` on every row, answered or not. The
+        target still leads.
     pos_label : label, default=None
         The positive class, for those of `metrics` that have one. It has a default only where the
         labels are 0 and 1, -1 and 1, or booleans.

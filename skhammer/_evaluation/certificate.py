@@ -266,6 +266,7 @@ class Certificate(CertificateRecord):
         y_true: ArrayLike | None = None,
         y_pred: ArrayLike | None = None,
         y_score: ArrayLike | None = None,
+        baseline_score: ArrayLike | None = None,
         X_unlabeled: Table | None = None,
     ) -> None:
         """Recompute every figure from the stored counts and, given the rows, count them again.
@@ -283,7 +284,7 @@ class Certificate(CertificateRecord):
         groups, subgroups, baseline : default=None
             Those that the certificate was made with. A warning names any claim that needs one
             that is left out, and says so if an older certificate has no digest.
-        y_true, y_pred, y_score : default=None
+        y_true, y_pred, y_score, baseline_score : default=None
             In place of a model, the columns as they were given to :func:`certify_predictions`.
             `baseline` is then a column too.
         X_unlabeled : default=None
@@ -297,7 +298,7 @@ class Certificate(CertificateRecord):
             Naming each field, claim or count that disagrees.
         """
         layout.verify(self._state(), self._evidence)
-        has_columns = _any_given(y_true, y_pred, y_score)
+        has_columns = _any_given(y_true, y_pred, y_score, baseline_score)
         selection = self._evidence.selection
         if isinstance(selection, Transfer):
             if has_columns or _any_given(groups, subgroups):
@@ -309,7 +310,9 @@ class Certificate(CertificateRecord):
         elif has_columns:
             if _any_given(model, X, y):
                 raise ValueError("verify takes model, X and y, or y_true and y_pred: not both.")
-            verify_predictions(self._evidence, y_true, y_pred, y_score, groups, subgroups, baseline)
+            verify_predictions(
+                self._evidence, y_true, y_pred, y_score, groups, subgroups, baseline, baseline_score
+            )
         elif _any_given(model, X, y, groups, subgroups, baseline):
             verify_model(self._evidence, model, X, y, groups, subgroups, baseline)
 

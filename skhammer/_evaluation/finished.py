@@ -28,13 +28,13 @@ from .._data.columns import (
     read_truth,
 )
 from .._data.labels import LabelColumn, encode_groups, is_one_per_row
-from .._data.scores import check_direction, has_two_columns, read_scores
+from .._data.scores import are_reversed, check_direction, has_two_columns, read_scores
 from .._data.subgroups import Subgroups
-from .._data.tables import check_index
+from .._data.tables import check_index, check_lengths
 from .._fitting.predictions import Response, call_in_batches, check_has_scores
 from .._fitting.wrappers import describe, unwrap_frozen
-from .._metrics import ERROR_DIFFERENCE, ROC_AUC
-from .._metrics.base import SCORES, Input, Metric
+from .._metrics import ERROR_DIFFERENCE, ROC_AUC, ROC_AUC_DIFFERENCE
+from .._metrics.base import BASELINES, SCORES, Input, Metric
 from .._metrics.counts import UNLABELLED, Predictions
 from .._metrics.measurements import MetricSet, cost_or_error, default_positive, requested_metrics
 from .._typing import Codes, Floats, Json, Labels, Predictor, Rows, SubgroupsLike, Table
@@ -42,6 +42,7 @@ from .certificate import Certificate, conclude
 from .verify import check_model
 
 GIVEN_BY = "given by"  # Starts the description of a model that only its predictions show.
+_NO_BASELINE = "another model to compare with. Pass baseline=..."
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class _Request:
     delta: float
     metadata: Mapping[str, Json]
     baseline: str | None  # Its description.
+    reference: object
 
     def __post_init__(self) -> None:
         if not isinstance(self.anytime, bool | np.bool_):
@@ -92,8 +94,6 @@ def _requested(request: _Request, truth: LabelColumn, lacking: Mapping[Input, st
     lacking = dict(lacking)
     if not truth.is_complete:
         lacking["truth"] = "a label for every row. Label them all, or leave it out"
-    if request.baseline is None:
-        lacking["baseline"] = "another model to compare with. Pass baseline=..."
     if request.subgroups is None:
         lacking["subgroups"] = "subgroups. Pass subgroups=..."
     for name, way_out in lacking.items():
@@ -101,9 +101,15 @@ def _requested(request: _Request, truth: LabelColumn, lacking: Mapping[Input, st
             raise ValueError(f"cost_matrix needs {way_out}.")
 
     requested = requested_metrics(request.metrics, request.unit, lacking, anytime=request.anytime)
+    has_gap = any("subgroups" in metric.needs for metric in requested)
+    if request.reference is not None and not has_gap:
+        raise ValueError(
+            f"reference={request.reference!r} has no effect, since metrics asks for no gap or "
+            "ratio. Pass one such as metrics='selection_rate_ratio', or leave reference out."
+        )
     if truth.is_complete:
         return requested
-    if request.baseline is not None:
+    if "baseline" not in lacking:
         return list(dict.fromkeys([ERROR_DIFFERENCE, *requested]))
     if not requested:
         raise ValueError("With no labels, pass a baseline or ask for metrics='selection_rate'.")
@@ -128,8 +134,8 @@ def _add_difference(
     metrics: MetricSet, coded: CodedLabels, baseline: Codes, doubts: Sequence[Caveat]
 ) -> tuple[MetricSet, list[Caveat]]:
     """Claim the difference. A doubt about the baseline alone voids only the differences."""
-    if doubts and "baseline" not in metrics.lead.needs:
-        differences = [metric for metric in metrics.requested if "baseline" in metric.needs]
+    if doubts and not metrics.lead.needs & BASELINES:
+        differences = [metric for metric in metrics.requested if metric.needs & BASELINES]
         metrics = replace(metrics, unproved=(*metrics.unproved, ERROR_DIFFERENCE, *differences))
         doubts = [only_about(doubt, "the difference") for doubt in doubts]
     caveats = [*only_differing_rows(coded, baseline), *doubts]
@@ -153,6 +159,7 @@ def _certify(
     if coded.baseline is not None:
         metrics, on_difference = _add_difference(metrics, coded, coded.baseline, baseline_doubts)
         caveats = [*caveats, *on_difference]
+    if request.baseline is not None:
         details["baseline"] = request.baseline
     caveats = [*caveats, *check_group_count(request.groups)]
 
@@ -161,7 +168,14 @@ def _certify(
     measurements = metrics.measure(counts, predictions, selection.log_level)
     subgroups = request.subgroups
     if subgroups is not None:
-        measurements += metrics.measure_subgroups(subgroups.names, subgroups.columns, predictions)
+        reference = None
+        if request.reference is not None:
+            reference = subgroups.reference(request.reference)
+            name = subgroups.names[reference.place]
+            details[provenance.REFERENCE] = list(name) if isinstance(name, tuple) else name
+        measurements += metrics.measure_subgroups(
+            subgroups.names, subgroups.columns, predictions, reference=reference
+        )
     return conclude(Evidence(selection, measurements, request.unit), description, caveats, details)
 
 
@@ -187,11 +201,35 @@ def _with_scores(
     return replace(predictions, scores=scores, probabilities=probabilities)
 
 
+def _read_baseline_scores(
+    baseline_score: ArrayLike, request: _Request, metrics: MetricSet, coded: CodedLabels
+) -> Floats:
+    """Reversed scores would make the baseline look worse than it is, so they are refused."""
+    positive = cast(int, metrics.positive)
+    try:
+        scores, _ = read_scores(baseline_score, coded.classes, positive, request.declared)
+    except ValueError as error:
+        raise ValueError(str(error).replace("y_score", "baseline_score")) from None
+    if are_reversed(scores, coded.truth == positive):
+        label = validation.brief(coded.classes[positive])
+        raise ValueError(
+            f"baseline_score is lower on the positive class, {label}. Pass that class's scores for "
+            "both models, and name it with pos_label."
+        )
+    return scores
+
+
 def _name_column(column: object) -> str:
     name = getattr(column, "name", None)
     if isinstance(name, str) and name:
         return f"the column {name!r}"
     return "a column of predictions"
+
+
+def _name_baseline(baseline: object, baseline_score: object) -> str | None:
+    if baseline is not None:
+        return _name_column(baseline)
+    return None if baseline_score is None else _name_column(baseline_score)
 
 
 def certify_predictions(
@@ -204,7 +242,9 @@ def certify_predictions(
     labels: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     subgroups: SubgroupsLike = None,
+    reference: object = None,
     baseline: ArrayLike | None = None,
+    baseline_score: ArrayLike | None = None,
     cost_matrix: ArrayLike | None = None,
     anytime: bool = False,
     delta: float = 0.05,
@@ -233,8 +273,10 @@ def certify_predictions(
         Metrics to claim beside the usual ones, on all rows and in each subgroup: "accuracy",
         "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "npv",
         "precision", "recall", "roc_auc", "selection_rate" or "specificity"; with `subgroups`,
-        "error_gap", "false_positive_rate_gap", "recall_gap" or "selection_rate_gap"; and with a
-        `baseline`, "error_difference" or "recall_difference". The first leads the printout.
+        "error_gap", "false_positive_rate_gap", "recall_gap", "selection_rate_gap" or
+        "selection_rate_ratio"; and with a baseline, "error_difference", "f1_difference",
+        "precision_difference", "recall_difference" or "roc_auc_difference". The first leads the
+        printout.
     pos_label : label, default=None
         The positive class, for those of `metrics` that have one. It has a default only where the
         labels are 0 and 1, -1 and 1, or booleans. The AUC follows ``roc_auc_score``.
@@ -249,9 +291,15 @@ def certify_predictions(
         Each value of each column is a subgroup, and a missing value is one too. One metric's bounds
         hold in all of them together. Ask for one by ``claim("error", subgroup=value)``, or for a
         frame ``subgroup=(column, value)``. The limit is 1,000 in all.
+    reference : label or tuple, default=None
+        One of the subgroups. A gap or a ratio is then also claimed between it and each other one of
+        its column, as in ``claim("selection_rate_ratio", subgroup="F")``.
     baseline : array-like of shape (n_samples,), default=None
         Another such model's predicted labels. ``claim("error_difference")`` then bounds this
         model's error rate minus the baseline's, so a bound below 0 proves this one better.
+    baseline_score : array-like of shape (n_samples,) or (n_samples, 2), default=None
+        That model's scores, in the form of `y_score`. ``claim("roc_auc_difference")`` then bounds
+        this model's AUC minus the baseline's, so a bound above 0 proves this one better.
     cost_matrix : array-like of shape (n_classes, n_classes), default=None
         ``cost_matrix[i, j]`` is the cost of predicting class j for class i, in the order of
         `labels` or else sorted. A pandas DataFrame is read by its labels. The expected cost is then
@@ -259,7 +307,7 @@ def certify_predictions(
     anytime : bool, default=False
         True gives wider bounds, which hold at every number of rows at once. Add rows in a random
         order, pass all so far, and check as often as you like. `metrics` may then have only
-        rates, such as "error", "recall" or "f1", and the differences.
+        rates, such as "error", "recall" or "f1", and the differences in error and recall.
     delta : float, default=0.05
         The probability that a bound, or any of a family of them, is false.
     metadata : dict, default=None
@@ -291,6 +339,7 @@ def certify_predictions(
         groups=groups,
         subgroups=subgroups,
         baseline=baseline,
+        baseline_score=baseline_score,
     )
     request = _Request(
         metrics=metrics,
@@ -302,25 +351,39 @@ def certify_predictions(
         anytime=anytime,
         delta=validation.check_delta(delta),
         metadata=provenance.check_metadata(metadata),
-        baseline=None if baseline is None else _name_column(baseline),
+        baseline=_name_baseline(baseline, baseline_score),
+        reference=reference,
     )
 
     lacking: dict[Input, str] = {}
     if y_score is None:
         lacking |= dict.fromkeys(SCORES, "the model's scores. Pass y_score=...")
+    if baseline is None:
+        lacking["baseline"] = _NO_BASELINE
+    if baseline_score is None:
+        lacking["baseline_scores"] = "the baseline's scores. Pass baseline_score=..."
     if y_pred is None:
         lacking["predicted"] = "predicted labels. Pass y_pred=..., such as y_score >= 0.5"
         if metrics is None or not np.size(metrics):
             request = replace(request, metrics=ROC_AUC.name)
     requested = _requested(request, columns.truth, lacking)
-    has_auc = coded.n_classes == 2 and request.unit == "row" and not anytime
+    has_auc = coded.n_classes == 2 and not anytime
     if y_score is not None and request.metrics is None and has_auc and columns.truth.is_complete:
         requested = [cost_or_error(request.sorted_costs, coded.classes), ROC_AUC]
+    if baseline_score is not None and ROC_AUC_DIFFERENCE not in requested:
+        of_difference = replace(request, metrics=ROC_AUC_DIFFERENCE.name, reference=None)
+        if not requested:
+            requested = [cost_or_error(request.sorted_costs, coded.classes)]
+        requested += _requested(of_difference, columns.truth, lacking)
     claimed = _metric_set(request, requested, coded)
 
     predictions = coded.predictions(groups=request.groups)
     if y_score is not None and any(metric.needs_scores for metric in requested):
         predictions = _with_scores(predictions, y_score, request, claimed, coded.classes)
+    if baseline_score is not None:
+        check_lengths(y_score=y_score, baseline_score=baseline_score)
+        of_baseline = _read_baseline_scores(baseline_score, request, claimed, coded)
+        predictions = replace(predictions, baseline_scores=of_baseline)
     description = _name_column(y_score if y_pred is None else y_pred)
     return _certify(request, claimed, coded, predictions, f"{GIVEN_BY} {description}")
 
@@ -346,6 +409,7 @@ def certify_model(
     labels: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     subgroups: SubgroupsLike = None,
+    reference: object = None,
     baseline: Predictor | None = None,
     cost_matrix: ArrayLike | None = None,
     anytime: bool = False,
@@ -372,8 +436,10 @@ def certify_model(
         Metrics to claim beside the usual ones, on all rows and in each subgroup: "accuracy",
         "balanced_accuracy", "brier", "error", "f1", "f1_macro", "false_positive_rate", "npv",
         "precision", "recall", "roc_auc", "selection_rate" or "specificity"; with `subgroups`,
-        "error_gap", "false_positive_rate_gap", "recall_gap" or "selection_rate_gap"; and with a
-        `baseline`, "error_difference" or "recall_difference". The first leads the printout.
+        "error_gap", "false_positive_rate_gap", "recall_gap", "selection_rate_gap" or
+        "selection_rate_ratio"; and with a baseline, "error_difference", "f1_difference",
+        "precision_difference", "recall_difference" or "roc_auc_difference". The first leads the
+        printout.
     pos_label : label, default=None
         The positive class, for those of `metrics` that have one. It has a default only where the
         labels are 0 and 1, -1 and 1, or booleans. The AUC follows ``roc_auc_score``.
@@ -388,6 +454,9 @@ def certify_model(
         Each value of each column is a subgroup, and a missing value is one too. One metric's bounds
         hold in all of them together. Ask for one by ``claim("error", subgroup=value)``, or for a
         frame ``subgroup=(column, value)``. The limit is 1,000 in all.
+    reference : label or tuple, default=None
+        One of the subgroups. A gap or a ratio is then also claimed between it and each other one of
+        its column, as in ``claim("selection_rate_ratio", subgroup="F")``.
     baseline : object, default=None
         Another such model. ``claim("error_difference")`` then bounds the model's error rate minus
         the baseline's, so a bound below 0 proves the model better.
@@ -398,7 +467,7 @@ def certify_model(
     anytime : bool, default=False
         True gives wider bounds, which hold at every number of rows at once. Add rows in a random
         order, pass all so far, and check as often as you like. `metrics` may then have only
-        rates, such as "error", "recall" or "f1", and the differences.
+        rates, such as "error", "recall" or "f1", and the differences in error and recall.
     delta : float, default=0.05
         The probability that a bound, or any of a family of them, is false.
     metadata : dict, default=None
@@ -442,9 +511,15 @@ def certify_model(
         delta=validation.check_delta(delta),
         metadata=provenance.check_metadata(metadata),
         baseline=None if baseline is None else describe(unwrap_frozen(baseline)),
+        reference=reference,
     )
-    requested = _requested(request, truth, {})
+    lacking: dict[Input, str] = {}
+    if baseline is None:
+        lacking = {"baseline": _NO_BASELINE, "baseline_scores": _NO_BASELINE}
+    requested = _requested(request, truth, lacking)
     check_has_scores(model, requested)
+    compares_scores = [metric for metric in requested if "baseline_scores" in metric.needs]
+    check_has_scores(baseline, compares_scores)
 
     rows = np.arange(truth.codes.size)
     predicted, caveats = predict_all("model", model, X, rows)
@@ -464,6 +539,13 @@ def certify_model(
     predictions = coded.predictions(rows, request.groups)
     claimed, predictions, doubts = check_scores(score, claimed, predictions, raises=True)
     caveats += doubts
+    if compares_scores:
+        response = Response.for_metric("scores", positive)
+        score_baseline = partial(response.of_rows, baseline, X, coded.classes)
+        of_rows = score_baseline(rows)
+        predictions = replace(predictions, baseline_scores=of_rows)
+        for doubt in check_batches(score_baseline, of_rows, may_round=True):
+            baseline_doubts.append(replace(doubt, text=f"In the baseline's scores, {doubt.text}"))
     if not is_one_per_row(request.given_groups):  # That declares the rows independent.
         caveats += check_copies(X, predictions, request.subgroups).caveats
     description = describe(unwrap_frozen(model))

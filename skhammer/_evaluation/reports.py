@@ -14,19 +14,22 @@ from .._certificate.draw import PoolDraw
 from .._certificate.record import CertificateRecord
 from .._certificate.storage.migrations import VersionedPickle
 from .._certificate.thresholds import ThresholdDraw
+from .._display.leaderboard import standing
 from .._display.plots import (
     claims_to_draw,
     draw_claims,
+    draw_comparison,
     draw_pool,
     draw_repeats,
     draw_temperature,
     draw_trade_off,
 )
 from .._display.statements import loss_name_of
-from .._display.tables import Entry, write_table
+from .._display.tables import FORMATS, Entry, write_table
 from .._metrics.base import BY_RATIO
 from .._typing import Columns, Estimator, Shaped
 from .certificate import Certificate
+from .comparison import Comparison
 from .nesting import get_certificate
 
 if TYPE_CHECKING:
@@ -34,7 +37,7 @@ if TYPE_CHECKING:
 
 Certified: TypeAlias = Certificate | Estimator
 Runs: TypeAlias = Certified | Sequence[Certified] | Columns | Shaped  # The last two: repeats.
-Results: TypeAlias = Runs | Mapping[Any, Runs]
+Results: TypeAlias = Runs | Mapping[Any, Runs] | Comparison
 
 
 def _as_certificate(value: Certified) -> Certificate:
@@ -103,8 +106,20 @@ def _by_metric(entries: list[Entry], metrics: str | Sequence[str]) -> list[Entry
     return rows
 
 
+def _entries_of(comparison: Comparison) -> list[Entry]:
+    """List the winner with the bounds that pay for the choice, and then each model alone."""
+    entries = [_entry((comparison.best, "best, paid for"), comparison.best_certificate)]
+    for name, certificate in comparison.certificates.items():
+        entries.append(
+            _entry((name, f"{standing(name, comparison.contenders)}, alone"), certificate)
+        )
+    return entries
+
+
 def _read_entries(results: Results) -> list[Entry]:
-    """Read a dict of named runs, or one unnamed value."""
+    """Read a comparison, a dict of named runs, or one unnamed value."""
+    if isinstance(results, Comparison):
+        return _entries_of(results)
     if _is_repeats(results) or not isinstance(results, Mapping):
         return [_entry((), results)]
     entries = [_entry(key, value) for key, value in results.items()]
@@ -122,7 +137,7 @@ def certificate_table(
     metrics: str | Sequence[str] | None = None,
     columns: Sequence[str] | None = None,
     digits: int | None = None,
-) -> str:
+) -> Any:  # noqa: ANN401
     """Tabulate bounds, with the mean and standard deviation over repeats.
 
     Bounds round to the safe side, and a void certificate shows none. Where figures are shown
@@ -131,13 +146,14 @@ def certificate_table(
 
     Parameters
     ----------
-    results : dict
+    results : dict or Comparison
         Maps each row's name, or a tuple of names, to the result of :func:`cross_certify`, a
         :class:`Certificate`, a fitted estimator, or a list of either. One such value may be
-        passed on its own.
-    format : {"markdown", "latex", "csv"}, default="markdown"
+        passed on its own. So may a :class:`Comparison`, whose first row is then the winner's, with
+        the figures that pay for the choice.
+    format : {"markdown", "latex", "text", "csv", "frame"}, default="markdown"
         The LaTeX needs no package. The CSV holds plain numbers, not percentages, with the mean
-        and the spread in separate columns.
+        and the spread in separate columns. "frame" gives those as a pandas DataFrame.
     names : sequence of str, default=None
         The headings of the name columns.
     metrics : str or list of str, default=None
@@ -155,7 +171,7 @@ def certificate_table(
 
     Returns
     -------
-    table : str
+    table : str or DataFrame
 
     Examples
     --------
@@ -167,10 +183,13 @@ def certificate_table(
     | --------- | -------: | ----: | ------------: | ---------: |
     | my\\_model |    5.00% | 6.29% |         8.21% |        95% |
     """
-    validation.check_option("format", format, ("markdown", "latex", "csv"))
+    validation.check_option("format", format, FORMATS)
     if digits is not None and validation.check_integer("digits", digits, 0) > 20:
         raise validation.invalid("digits", digits, "at most 20")
     entries = _read_entries(results)
+    if isinstance(results, Comparison):
+        names = ["Model", "Standing"] if names is None else names
+        metrics = entries[0].lead.risk if metrics is None else metrics
     if metrics is not None:
         entries = _by_metric(entries, metrics)
         if columns is None:
@@ -193,8 +212,8 @@ class CertificateDisplay(VersionedPickle):
 
     Parameters
     ----------
-    certificate : Certificate, default=None
-        The certificate to draw.
+    certificate : Certificate or Comparison, default=None
+        The certificate to draw, or the models of :func:`compare_predictions`.
     results : dict, default=None
         Instead, the result of :func:`cross_certify`, or a dict that maps names to such results.
 
@@ -214,7 +233,7 @@ class CertificateDisplay(VersionedPickle):
     """
 
     def __init__(
-        self, certificate: Certificate | None = None, *, results: Results | None = None
+        self, certificate: Certificate | Comparison | None = None, *, results: Results | None = None
     ) -> None:
         self.certificate = certificate
         self.results = results
@@ -235,11 +254,17 @@ class CertificateDisplay(VersionedPickle):
         The pool is ordered by observed risk. A member that can be drawn shows the bound that it
         would have got; those bounds do not hold together. For a target, the picture is instead
         the drawn member's held-out trade-off curve, with the threshold and the bounds. For
-        a finished model, a refit or a transfer, it is that of :meth:`plot_claims`.
+        a finished model, a refit or a transfer, it is that of :meth:`plot_claims`. For a
+        comparison, it has each model's interval.
         """
+        if self.results is not None and self.certificate is not None:
+            raise ValueError("A display shows a certificate or results. Pass only one of them.")
+        shown = self.certificate if self.results is None else self.results
+        if isinstance(shown, Comparison):
+            entries = _entries_of(shown)
+            draw_comparison(entries, self._axes(ax, (8, 1.5 + 0.3 * len(entries))))
+            return self
         if self.results is not None:
-            if self.certificate is not None:
-                raise ValueError("A display shows a certificate or results. Pass only one of them.")
             draw_repeats(_read_entries(self.results), self._axes(ax))
             return self
         certificate = self._with_figures()
@@ -278,6 +303,8 @@ class CertificateDisplay(VersionedPickle):
 
     def _with_figures(self) -> Certificate:
         """Return the certificate to draw, which must have bounds."""
+        if isinstance(self.certificate, Comparison):
+            raise ValueError("A comparison has only plot(). Pass one of its certificates.")
         if self.certificate is None:
             raise ValueError("This picture needs a certificate. Use from_estimator(fitted).")
         certificate = _as_certificate(self.certificate)

@@ -26,7 +26,7 @@ from .._data.columns import (
 from .._data.labels import LabelColumn, encode_groups, has_blank, is_one_per_row
 from .._data.scores import read_scores
 from .._data.subgroups import Subgroups
-from .._data.tables import count_rows
+from .._data.tables import check_lengths, count_rows
 from .._fitting.predictions import Response, call_in_batches, check_has_scores
 from .._fitting.wrappers import layers, through_steps
 from .._metrics.base import SCORES
@@ -159,6 +159,9 @@ def verify_model(
         if any(name in metric.needs for metric in counted):
             classes, positive = _positive(evidence, coded)
             scores[name] = Response.for_metric(name, positive).of_rows(model, X, classes, rows)
+    if baseline is not None and any("baseline_scores" in metric.needs for metric in counted):
+        response = Response.for_metric("scores", positive)
+        scores["baseline_scores"] = response.of_rows(baseline, X, classes, rows)
     predictions = replace(coded.predictions(rows, units), **scores)
     Recount(evidence, model, X, predictions, coded.labels[: coded.n_classes], parts).compare()
 
@@ -171,9 +174,10 @@ def verify_predictions(
     groups: ArrayLike | None,
     subgroups: SubgroupsLike,
     baseline: object,
+    baseline_score: ArrayLike | None,
 ) -> None:
     """Raise unless these columns give the certified counts. Warn of all that is left."""
-    _check_arguments(evidence, groups, subgroups, baseline)
+    _check_arguments(evidence, groups, subgroups, baseline_score if baseline is None else baseline)
     labels: Any = _classes(evidence) if has_blank(_classes(evidence)) else None
     coded = _code(evidence, read_predictions(y_true, y_pred, y_score, baseline, labels))
     n_rows = coded.truth.size
@@ -184,6 +188,10 @@ def verify_predictions(
     if y_score is not None and any(part.metric.needs_scores for part in evidence.measurements):
         scores, probabilities = read_scores(y_score, *_positive(evidence, coded))
         predictions = replace(predictions, scores=scores, probabilities=probabilities)
+        if baseline_score is not None:
+            check_lengths(y_score=y_score, baseline_score=baseline_score)
+            scores, _ = read_scores(baseline_score, *_positive(evidence, coded))
+            predictions = replace(predictions, baseline_scores=scores)
     Recount(evidence, None, rows, predictions, coded.labels[: coded.n_classes], parts).compare()
 
 

@@ -149,8 +149,12 @@ class Recount:
             return measurement.on, counts
         if self.subgroups is None:
             raise CannotCount("the subgroups, without subgroups=")
-        counted = list(map(metric.count, predictions.by_subgroup(self.subgroups.columns)))
-        return self.subgroups.names, Counts.join(counted)
+        name = self.evidence.details.get(provenance.REFERENCE)
+        reference = None if name is None else self.subgroups.reference(name)
+        subgroups = list(predictions.by_subgroup(self.subgroups.columns))
+        counted = metric.count_subgroups(subgroups, reference)
+        names = [self.subgroups.names[place] for place in counted]
+        return names, Counts.join(list(counted.values()))
 
     def _slack(self, measurement: Measurement) -> int:
         """Return by how many rows the stored counts may differ.

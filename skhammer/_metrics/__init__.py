@@ -1,12 +1,13 @@
 """What a certificate can claim. A new rate is one line in `_ALL`."""
 
 from .. import _validation as validation
-from .auc import RocAuc
+from .auc import AucGain, RocAuc
 from .base import WEIGHTED, Derived, Metric
 from .differences import Difference
-from .gaps import Gap
+from .gaps import Gap, Ratio
 from .losses import Brier, Cost, Loss
 from .means import ClassMean, combine_f1s, combine_recalls
+from .paired import RateGain
 from .rates import ALL, FLAGGED, POSITIVE, RIGHT, AbstentionRate, Rate
 
 ERROR = Rate("error", "error rate", among=ALL, hit=~RIGHT, side="upper")
@@ -28,6 +29,7 @@ COVERAGE = AbstentionRate(
 BALANCED_ERROR = Derived("balanced_error")
 ERROR_DIFFERENCE = Difference("error_difference", "error rate minus the baseline's", rate=ERROR)
 ROC_AUC = RocAuc("roc_auc", "ROC AUC", side="lower", scorer="roc_auc")
+ROC_AUC_DIFFERENCE = AucGain("roc_auc_difference", "ROC AUC minus the baseline's", side="lower")
 
 # Stored files hold these names, so a name is for good.
 _ALL = [
@@ -58,9 +60,15 @@ _ALL = [
     Gap("recall_gap", rate=RECALL),
     Gap("false_positive_rate_gap", "false-positive rate gap", rate=FALSE_POSITIVE_RATE),
     Gap("selection_rate_gap", rate=SELECTION_RATE),
+    Ratio("selection_rate_ratio", rate=SELECTION_RATE, side="lower"),
     ERROR_DIFFERENCE,
     Difference("recall_difference", "recall minus the baseline's", rate=RECALL, side="lower"),
+    RateGain(
+        "precision_difference", "precision minus the baseline's", rate=PRECISION, side="lower"
+    ),
+    RateGain("f1_difference", "F1 minus the baseline's", rate=F1, side="lower"),
     ROC_AUC,
+    ROC_AUC_DIFFERENCE,
     Brier("brier", "Brier score", scorer="neg_brier_score"),
     Cost(),
     Loss(),

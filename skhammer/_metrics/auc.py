@@ -1,52 +1,97 @@
-"""The area under the ROC curve."""
+"""The area under the ROC curve, and its difference from a baseline's."""
 
 import math
 
 import numpy as np
 
 from .. import _validation as validation
-from .._stats import auc
-from .base import CannotCount, Composite, Input, Level, Sampling, planned_upper
+from .._stats import auc, hands
+from .._stats.gaffke import GAFFKE
+from .._typing import Floats, Ints
+from .base import HANDS, CannotCount, Composite, Input, Level, Sampling, planned_upper
 from .counts import Counts, Predictions
+from .losses import Loss
+from .paired import Gain
 
 BY_RANKS = "ranks"
-LOSS = "loss"  # The argument of a part that holds 1 minus the AUC.
+LOSS = "loss"  # The argument of a part that holds the observed loss.
 
 
 class RocAuc(Composite):
     """The chance that a positive row scores above a negative one. A tie counts as one half.
 
-    Its part has, for each range of scores, the rows of the smaller class in place of a total, and
-    those of the larger. Ranges are merged, so the exact loss is an argument.
+    By ranks, its part has for each range of scores the rows of the smaller class, in place of a
+    total, and those of the larger. By hands, it has one entry, which counts the hands' losses.
     """
 
     needs: frozenset[Input] = frozenset({"truth", "scores"})
     takes_class = True
 
     def method(self, sampling: Sampling) -> str | None:
-        if sampling.unit == "group" or sampling.anytime:
+        if sampling.anytime:
             return None
-        return BY_RANKS
+        return HANDS if sampling.unit == "group" else BY_RANKS
 
     def count_part(self, predictions: Predictions) -> Counts:
         scores = predictions.scores
         if scores is None:
             raise CannotCount("the ROC AUC, without scores")
         is_positive = predictions.truth == self.positive
-        if is_positive.all() or not is_positive.any():
-            return Counts.zeros(0)
+        if predictions.groups is not None or is_positive.all() or not is_positive.any():
+            return self._count_hands(predictions, [scores])
         cells = auc.count_cells(scores[is_positive], scores[~is_positive])
         few, many = auc.merge_cells(cells)
         return Counts(few.astype(np.float64), many, {LOSS: auc.observed_loss(cells)})
+
+    def _loss(self, aucs: Floats) -> Floats:
+        """Return the loss, given each model's AUC."""
+        return 1 - aucs[0]
+
+    def _count_hands(self, predictions: Predictions, scores: list[Floats]) -> Counts:
+        is_positive = predictions.truth == self.positive
+        if is_positive.all() or not is_positive.any():
+            return Counts.zeros(0)
+        units, sizes = predictions.units()
+        weights = 1 / sizes[units]
+        observed = np.array([hands.weighted_auc(is_positive, model, weights) for model in scores])
+        losses = self._loss(hands.aucs(is_positive, scores, units, sizes))
+        part = Counts.of(losses.sum(), losses.size, Counts.histogram(losses))
+        return Counts(part.totals, part.sizes, {LOSS: self._loss(observed).item()}, part.parts)
 
     def loss_of(self, part: Counts) -> float:
         return float(validation.as_floats(LOSS, part.extra.get(LOSS, math.nan)).item())
 
     def upper_of(self, part: Counts, level: Level) -> float:
-        cells = np.array([part.totals, part.sizes], dtype=np.int64)
-        upper = auc.upper(cells, float(level.log))
-        return float(planned_upper(self.loss_of(part), upper, level))
+        observed = self.loss_of(part)
+        if level.method == HANDS:  # A lucky deal is not passed on.
+            upper = max(Loss().upper(part, Level(level.log, GAFFKE)).item(), observed)
+        else:
+            upper = auc.upper(_cells(part), float(level.log))
+        return float(planned_upper(observed, upper, level))
 
     def lower_of(self, part: Counts, level: Level) -> float:
-        cells = np.array([part.totals, part.sizes], dtype=np.int64)
-        return 1 - auc.upper(auc.reverse_cells(cells, self.loss_of(part)), float(level.log))
+        observed = self.loss_of(part)
+        if level.method == HANDS:
+            return min(Loss().lower(part, Level(level.log, GAFFKE)).item(), observed)
+        return 1 - auc.upper(auc.reverse_cells(_cells(part), observed), float(level.log))
+
+
+def _cells(part: Counts) -> Ints:
+    return np.array([part.totals, part.sizes], dtype=np.int64)
+
+
+class AucGain(Gain, RocAuc):
+    """Both models are scored on the same hands."""
+
+    needs = frozenset[Input]({"truth", "scores", "baseline_scores"})
+
+    def method(self, sampling: Sampling) -> str | None:
+        return None if sampling.anytime else HANDS
+
+    def count_part(self, predictions: Predictions) -> Counts:
+        if predictions.scores is None or predictions.baseline_scores is None:
+            raise CannotCount("the difference in AUC, without both models' scores")
+        return self._count_hands(predictions, [predictions.scores, predictions.baseline_scores])
+
+    def _loss(self, aucs: Floats) -> Floats:
+        return (1 + aucs[1] - aucs[0]) / 2

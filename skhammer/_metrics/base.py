@@ -1,7 +1,7 @@
 """What every metric does, and the one place where counts of a loss become a bound."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import lru_cache
 from typing import ClassVar, Literal, Self, TypeAlias
@@ -13,12 +13,15 @@ from .._stats import anytime, gaffke, tails, thresholds
 from .._stats.anytime import ANYTIME_BETTING, ANYTIME_BINOMIAL
 from .._stats.gaffke import GAFFKE
 from .._typing import Bools, Floats
-from .counts import HITS, Counts, Predictions, SubgroupColumns
+from .counts import HITS, Counts, Predictions, Reference, SubgroupColumns
 
 Side: TypeAlias = Literal["upper", "lower"]
 # "truth" is a label for every row, and "scores" and "probabilities" are fields of `Predictions`.
-Input: TypeAlias = Literal["truth", "predicted", "scores", "probabilities", "baseline", "subgroups"]
+Input: TypeAlias = Literal[
+    "truth", "predicted", "scores", "probabilities", "baseline", "baseline_scores", "subgroups"
+]
 SCORES: frozenset[Input] = frozenset({"scores", "probabilities"})
+BASELINES: frozenset[Input] = frozenset({"baseline", "baseline_scores"})
 
 # Methods, beside those that `_stats` names. docs/theory.md proves each.
 BINOMIAL = "binomial"
@@ -27,6 +30,8 @@ RATIO = "ratio"  # Gaffke's, for groups that differ in mass.
 ANYTIME_RATIO = "anytime_ratio"
 COMBINED = "combined"  # Independent binomial counts, which share the level at less than its split.
 WEIGHTED = "weighted"  # The same for a mean of rates, or else Hoeffding's bound on weighted rows.
+HANDS = "hands"  # Gaffke's, for the AUCs of small random samples that share no unit.
+PAIRED = "paired"  # Gaffke's, for the difference of two ratios.
 DERIVED = "derived"  # It has no counts of its own.
 TRIVIAL = "trivial"  # A check has taken the guarantee from this metric alone.
 # Binomial inversion at every threshold at once, for one that was chosen on the rows that count.
@@ -37,7 +42,7 @@ EVERY_SUBGROUP = "every_subgroup"  # For a gap, whose extreme pair moves with th
 
 ANYTIME = ANYTIME_BINOMIAL, ANYTIME_BETTING, ANYTIME_RATIO
 BY_HISTOGRAM = GAFFKE, RATIO, ANYTIME_BETTING, ANYTIME_RATIO
-BY_RATIO = RATIO, ANYTIME_RATIO
+BY_RATIO = RATIO, ANYTIME_RATIO, HANDS, PAIRED  # With groups, these weigh each row.
 UNDER_A_THRESHOLD = UNIFORM, ANY_THRESHOLD, ALL_THRESHOLDS, EVERY_SUBGROUP
 
 
@@ -112,6 +117,12 @@ class Metric:
         """Reduce predictions to counts of the loss."""
         raise CannotCount(f"the {self.wording}, which predictions do not show")
 
+    def count_subgroups(
+        self, subgroups: Sequence[Predictions], reference: Reference | None
+    ) -> dict[int, Counts]:
+        """Count it in each subgroup that gets a claim on it, by that one's place."""
+        return dict(enumerate(map(self.count, subgroups)))
+
     def method(self, sampling: Sampling) -> str | None:
         """Return the method that bounds it on such rows, or None if no theorem does."""
         return None
@@ -166,7 +177,7 @@ class Metric:
 
     def lower(self, counts: Counts, level: Level) -> Floats:
         """Bound each entry's true loss from below, as `upper` does from above."""
-        lower = np.full(len(counts), self.range[0] if self.side == "upper" else 0.0)
+        lower = np.full(len(counts), self.least_loss)
         informative = (counts.sizes > 0) & (level.log > -math.inf)
         if informative.any():
             lower[informative] = self._lower(counts.take(informative), level.take(informative))
@@ -190,6 +201,10 @@ class Metric:
     def needs_scores(self) -> bool:
         """Whether it goes by a model's scores, so that no threshold matters to it."""
         return bool(self.needs & SCORES)
+
+    @property
+    def least_loss(self) -> float:
+        return self.range[0] if self.side == "upper" else 0.0
 
     @property
     def loss_name(self) -> str:
@@ -242,7 +257,7 @@ class Composite(Metric):
         return np.minimum(upper_by_part(self.upper_of, counts, level) * (1 + 1e-14), 1)
 
     def _lower(self, counts: Counts, level: Level) -> Floats:
-        return np.maximum(upper_by_part(self.lower_of, counts, level) - 1e-14, 0)
+        return np.maximum(upper_by_part(self.lower_of, counts, level) - 1e-14, self.least_loss)
 
 
 def one_minus(upper: Floats) -> Floats:

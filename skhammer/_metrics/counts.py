@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,14 @@ from .._typing import Bools, Codes, Floats, Ints, Json, Numbers, Rows
 
 # For each column of the user's subgroups: its number of values, and the value of every row of X.
 SubgroupColumns: TypeAlias = Sequence[tuple[int, Codes]]
+
+
+class Reference(NamedTuple):
+    """The place of the subgroup that others are compared with, and the places of those."""
+
+    place: int
+    others: list[int]
+
 
 UNLABELLED = -1  # In place of a class.
 HITS = "hits"  # The argument of a histogram whose groups differ in mass.
@@ -153,7 +161,10 @@ def divide(totals: Floats, sizes: Floats | Ints) -> Floats:
     return np.divide(totals, sizes, out=np.full(totals.shape, np.nan), where=sizes != 0)
 
 
-_ROW_FIELDS = "rows", "truth", "predicted", "groups", "baseline_wrong", "scores", "probabilities"
+_ROW_FIELDS = (
+    *("rows", "truth", "predicted", "groups"),
+    *("baseline", "scores", "probabilities", "baseline_scores"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,9 +176,10 @@ class Predictions:
     truth: Codes
     predicted: Codes
     groups: Codes | None = None
-    baseline_wrong: Bools | None = None
+    baseline: Codes | None = None  # Another model's predicted classes.
     scores: Floats | None = None  # Of the positive class, on any scale.
     probabilities: Floats | None = None  # Of the positive class.
+    baseline_scores: Floats | None = None
     # The rows of each group in the whole sample. Without them, a group counts by its mean over
     # the rows that count, as it does in a stored certificate whose method is not a ratio's.
     group_sizes: Ints | None = None
@@ -204,6 +216,13 @@ class Predictions:
         if self.groups is None:
             return self.rows.size
         return np.unique(self.groups).size
+
+    def units(self) -> tuple[Rows, Ints]:
+        """Number each row's unit from 0, and return the rows that each has in the whole sample."""
+        if self.groups is None:
+            return np.arange(self.rows.size), np.ones(self.rows.size, dtype=np.int64)
+        present, units, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
+        return units, sizes if self.group_sizes is None else self.group_sizes[present]
 
     def by_subgroup(self, columns: SubgroupColumns) -> Iterator[Self]:
         """Yield the rows of each subgroup, column by column."""

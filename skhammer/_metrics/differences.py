@@ -11,14 +11,14 @@ from .._stats.differences import BUEHLER
 from .._typing import Floats
 from .base import BY_HISTOGRAM, CannotCount, Input, Level, Sampling, upper_histogram
 from .counts import UNLABELLED, Counts, Predictions, divide
-from .rates import ALL, Comparison
+from .rates import ALL, OfRate
 
 # The arguments of a part.
 BASELINE_ONLY = "baseline_only"  # The total of the rows that only the baseline gets wrong.
 N_UNLABELLED = "unlabelled"  # The rows with no label on which the two differ, if there are any.
 
 
-class Difference(Comparison):
+class Difference(OfRate):
     """For a rate whose losses are the mistakes among rows that the labels alone pick out.
 
     Its total is of the rows that only the model gets wrong, and a row with no label counts against
@@ -42,15 +42,17 @@ class Difference(Comparison):
         return self.rate.method_for_mean(sampling)
 
     def count(self, predictions: Predictions) -> Counts:
-        if predictions.baseline_wrong is None:
+        if predictions.baseline is None:
             raise CannotCount("the difference, without baseline=")
         counted, _ = self.rate.bind(self.positive, ()).rows(predictions)
-        worse = predictions.wrong & ~predictions.baseline_wrong
-        better = predictions.baseline_wrong & ~predictions.wrong
+        differ = predictions.baseline != predictions.predicted
+        is_unlabelled = predictions.truth == UNLABELLED
+        worse = differ & (is_unlabelled | (predictions.baseline == predictions.truth))
+        better = differ & ~predictions.wrong
         changes = np.select([worse, better], [1.0, 0.0], 0.5)
         (histogram,) = predictions.add_up(changes, counted).parts
         arguments = {**histogram.extra, BASELINE_ONLY: predictions.add_up(better, counted).total}
-        n_unlabelled = int(np.count_nonzero(worse & (predictions.truth == UNLABELLED)))
+        n_unlabelled = int(np.count_nonzero(worse & is_unlabelled))
         if n_unlabelled:
             arguments[N_UNLABELLED] = n_unlabelled
         losses = predictions.add_up(worse, counted)

@@ -14,7 +14,7 @@ from .._stats.gaffke import GAFFKE
 from .._typing import Label, Labels, Subject
 from . import BALANCED_ERROR, ERROR, METRICS, PRECISION, RECALL
 from .base import BINOMIAL, CHERNOFF, SCORES, TRIVIAL, Input, Metric, Sampling
-from .counts import Counts, Predictions, SubgroupColumns
+from .counts import Counts, Predictions, Reference, SubgroupColumns
 from .gaps import Gap
 from .losses import Cost
 
@@ -102,12 +102,6 @@ def _check_metric(name: object, sampling: Sampling, lacking: Mapping[Input, str]
     options = _offered(Sampling())
     metric = METRICS[validation.check_option("metrics", name, options, ", or a list of them")]
     others = ", ".join(map(repr, _offered(sampling)))
-    if metric.method(Sampling(sampling.unit)) is None:
-        raise ValueError(
-            f"No theorem here bounds {metric.name!r} where the independent unit is a "
-            f"{sampling.unit}. Ask for {others}, or keep one random row of each group and leave "
-            "groups out."
-        )
     if metric.method(sampling) is None:
         raise ValueError(
             f"{metric.name!r} has no bound here that holds at every number of rows. Ask for "
@@ -334,31 +328,37 @@ class MetricSet:
         predictions: Predictions | None,
         *,
         has_threshold: bool = False,
+        reference: Reference | None = None,
     ) -> list[Measurement]:
-        """Measure in each subgroup the overall metric, and those that were asked for."""
-        families = {}
+        """Measure in each subgroup the metrics that were asked for, and the overall one."""
+        families = {metric: f"{_own_family(metric)}_{SUBGROUPS}" for metric in self.requested}
         if self.has_usual:
             families[self.overall] = SUBGROUPS
-        for metric in self.requested:
-            if not isinstance(metric, Gap):
-                families.setdefault(metric, f"{_own_family(metric)}_{SUBGROUPS}")
-        subgroups: Sequence[Predictions | None] = [None] * len(names)
-        if predictions is not None:
-            subgroups = list(predictions.by_subgroup(columns))
+        subgroups = [] if predictions is None else list(predictions.by_subgroup(columns))
         sampling = replace(self.sampling, has_threshold=has_threshold, all_rows_count=False)
         measurements = []
         for metric, family in families.items():
-            counts = Counts.join([count_if_possible(metric, rows) for rows in subgroups])
+            if isinstance(metric, Gap) and reference is None:
+                continue
+            counts = dict.fromkeys(range(len(names)), Counts.zeros(1))
+            if _can_count(metric, predictions):
+                counts = metric.count_subgroups(subgroups, reference)
+            subjects = tuple(names[place] for place in counts)
             method = self.method(metric, sampling)
-            measurements.append(Measurement(metric, names, family, method, counts))
+            joined = Counts.join(list(counts.values()))
+            measurements.append(Measurement(metric, subjects, family, method, joined))
         return measurements
 
 
-def count_if_possible(metric: Metric, predictions: Predictions | None) -> Counts:
-    """Count a metric, or nothing if a model failed to give its predictions or its scores."""
+def _can_count(metric: Metric, predictions: Predictions | None) -> bool:
+    """A model may have failed to give its predictions, or its scores."""
     if predictions is None:
+        return False
+    return all(getattr(predictions, name) is not None for name in metric.needs & SCORES)
+
+
+def count_if_possible(metric: Metric, predictions: Predictions | None) -> Counts:
+    """Count a metric, or else nothing."""
+    if predictions is None or not _can_count(metric, predictions):
         return Counts.zeros(1)
-    for name in metric.needs & SCORES:
-        if getattr(predictions, name) is None:
-            return Counts.zeros(1)
     return metric.count(predictions)

@@ -160,15 +160,15 @@ class Rate(Metric):
         return Counts(np.asarray(losses, np.float64), np.asarray(sizes, np.int64))
 
     @property
-    def _loss_weight(self) -> float:
+    def loss_weight(self) -> float:
         """What a loss weighs in the figure, beside a row that is none."""
         return self.hit_weight if self.side == "upper" else 1 / self.hit_weight
 
     def _weighted_sizes(self, counts: Counts) -> Floats:
-        return counts.sizes + (self._loss_weight - 1) * counts.totals
+        return counts.sizes + (self.loss_weight - 1) * counts.totals
 
     def observed_loss(self, counts: Counts) -> Floats:
-        return divide(self._loss_weight * counts.totals, self._weighted_sizes(counts))
+        return divide(self.loss_weight * counts.totals, self._weighted_sizes(counts))
 
     def observed(self, counts: Counts) -> Floats:
         if self.side == "upper":
@@ -184,16 +184,16 @@ class Rate(Metric):
 
     def _loss_at(self, share: Floats) -> Floats:
         """Return the loss where this share of the rows count against it."""
-        return self._loss_weight * share / (1 + (self._loss_weight - 1) * share)
+        return self.loss_weight * share / (1 + (self.loss_weight - 1) * share)
 
     def lost_share(self, figure: float) -> float:
         """Return the share of the rows that count against it, where it comes to this figure."""
         loss = figure if self.side == "upper" else 1 - figure
-        return loss / (self._loss_weight + (1 - self._loss_weight) * loss)
+        return loss / (self.loss_weight + (1 - self.loss_weight) * loss)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison(Metric):
+class OfRate(Metric):
     """A metric that compares one rate between subgroups or models, for the same class."""
 
     rate: Rate

@@ -19,6 +19,7 @@ from ..._metrics.base import (
     ANYTIME,
     BINOMIAL,
     BY_HISTOGRAM,
+    BY_RATIO,
     CHERNOFF,
     COMBINED,
     DERIVED,
@@ -29,8 +30,9 @@ from ..._metrics.base import (
 )
 from ..._metrics.counts import HITS, Counts
 from ..._metrics.differences import BASELINE_ONLY, N_UNLABELLED
-from ..._metrics.gaps import COLUMNS
+from ..._metrics.gaps import AGAINST_LAST, COLUMNS
 from ..._metrics.measurements import DECLARED, LEAD, Measurement
+from ..._metrics.paired import BASELINE_HITS, BASELINE_LOSSES
 from ..._metrics.targets import (
     BAYES,
     COMPLEMENT,
@@ -58,10 +60,14 @@ _METHODS = {
     *(ORDER_STATISTIC, FIXED_SEQUENCE, BAYES, HARMONIC, COMPLEMENT),
     *(BUEHLER, CONDITIONAL, SEPARATE, TRANSFER, CORNERS),
     *BY_HISTOGRAM,
+    *BY_RATIO,
     *ANYTIME,
     *UNDER_A_THRESHOLD,
 }
-_PART_ARGUMENTS = {HITS, COLUMNS, LOSS, BASELINE_ONLY, N_UNLABELLED}
+_PART_ARGUMENTS = {
+    *(HITS, COLUMNS, AGAINST_LAST, LOSS),
+    *(BASELINE_ONLY, N_UNLABELLED, BASELINE_LOSSES, BASELINE_HITS),
+}
 _PARTS = "parts"
 _SIDE = "side"
 

@@ -21,6 +21,7 @@ from ..evidence import Evidence
 
 KEY = "provenance"
 POSITIVE = "pos_label"  # The detail for the metrics that depend on it without naming it.
+REFERENCE = "reference"
 COSTS = "cost_matrix"
 
 _SEAL = "seal"

@@ -1,0 +1,291 @@
+"""Certify several models on the same rows, name the best, and find those that could still be."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from .. import _validation as validation
+from .._certificate.storage import provenance
+from .._certificate.storage.migrations import VersionedPickle
+from .._data.agreement import Columns
+from .._data.columns import read_declared, read_labels, read_predictions
+from .._data.labels import LabelColumn, encode_groups
+from .._data.scores import read_scores
+from .._data.tables import check_index, check_lengths, column_names
+from .._display.leaderboard import leaderboard_of
+from .._metrics import ROC_AUC_DIFFERENCE, metric_named
+from .._metrics.base import Level, Metric, Sampling
+from .._metrics.counts import Predictions
+from .._metrics.paired import RateGain
+from .._metrics.rates import Rate
+from .._typing import SubgroupsLike
+from .certificate import Certificate, reissue
+from .finished import GIVEN_BY, certify_predictions
+from .verify_counts import metric_to_count
+
+_MOST_MODELS = 1000
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(VersionedPickle):
+    """Several models' certificates on the same rows, from :func:`compare_predictions`.
+
+    Print it to see a leaderboard, or pass it to :func:`certificate_table` or
+    :class:`CertificateDisplay`.
+
+    Attributes
+    ----------
+    certificates : dict
+        Each model's, by name, from the best to the worst. Each is valid alone, for a model that you
+        would have reported whatever the results.
+    best : name
+        The model that did best on these rows, by the first metric. Of equals, it is the first.
+    best_certificate : Certificate
+        That model's, with bounds that pay for the choice. Report this one for the winner.
+    contenders : list of names
+        Those that no other is shown to beat, from the best on. The truly best model is among them,
+        with probability ``1 - delta``.
+    """
+
+    certificates: dict[Hashable, Certificate]
+    best: Hashable
+    best_certificate: Certificate
+    contenders: list[Hashable]
+
+    def __repr__(self) -> str:
+        return leaderboard_of(self.certificates, self.best_certificate, self.contenders).text()
+
+    def _repr_html_(self) -> str:
+        return leaderboard_of(self.certificates, self.best_certificate, self.contenders).html()
+
+
+def _by_model(argument: str, table: Any) -> dict[Hashable, Any]:  # noqa: ANN401
+    """Return the columns of a dict or a frame, by name."""
+    if table is None:
+        return {}
+    names = list(table) if isinstance(table, Mapping) else column_names(table)
+    if not names or len(set(map(str, names))) < len(names):
+        wanted = "a dict or a frame, with a column for each model and no two of one name"
+        raise validation.invalid(argument, names or table, wanted)
+    validation.check_limit("models", len(names), _MOST_MODELS, "Compare fewer at once.")
+    for name in names:
+        if table[name] is None:
+            raise ValueError(f"{argument}[{name!r}] is None. Pass its column, or leave it out.")
+    return {name: table[name] for name in names}
+
+
+def _check_columns(
+    y_true: ArrayLike | None, predicted: dict[Hashable, Any], scores: dict[Hashable, Any]
+) -> None:
+    """Refuse a model that lacks one of its two columns, and columns that do not line up."""
+    if not (predicted or scores):
+        raise ValueError("Pass the models' predicted labels as y_pred, or their scores as y_score.")
+    if predicted and scores and predicted.keys() != scores.keys():
+        name = next(name for name in predicted | scores if (name in scores) != (name in predicted))
+        lacking = "y_score" if name in predicted else "y_pred"
+        raise ValueError(f"{lacking} has no column {name!r}. Give each model both of its columns.")
+    for argument, columns in ("y_pred", predicted), ("y_score", scores):
+        for name, column in columns.items():
+            first = next(iter(columns.values())) if y_true is None else None
+            lengths = {"y_true": y_true, "the first": first, f"{argument}[{name!r}]": column}
+            check_lengths("Pass one entry per row.", **lengths)
+    check_index(y_true=y_true, y_pred=predicted, y_score=scores)
+
+
+def _named(certificate: Certificate, name: Hashable) -> Certificate:
+    evidence = replace(certificate._evidence, description=f"{GIVEN_BY} the column {name!r}")
+    return Certificate(provenance.sealed(evidence))
+
+
+def _observed_loss(certificate: Certificate) -> float:
+    """Return what the models are ranked by. One with no figure comes last."""
+    loss = certificate.empirical_risk
+    return math.inf if math.isnan(loss) else loss
+
+
+@dataclass(frozen=True)
+class _Duel:
+    """Tests whether one model has a lower true loss than another, wrongly at most at `level`."""
+
+    certificates: Mapping[Hashable, Certificate]
+    predictions: Mapping[Hashable, Predictions]
+    gain: Metric | None  # The paired difference in the leading metric, if there is one.
+    level: float
+
+    def beats(self, rival: Hashable, name: Hashable) -> bool:
+        if self.gain is None:  # Then two bounds must not overlap.
+            upper, _ = self._bounds(rival)
+            _, lower = self._bounds(name)
+            return upper < lower
+        other = self.predictions[name]
+        pair = replace(self.predictions[rival], baseline=other.predicted)
+        counts = self.gain.count(replace(pair, baseline_scores=other.scores))
+        level = Level(math.log(self.level), str(self.gain.method(Sampling())))
+        return self.gain.upper(counts, level).item() < 1  # 1 plus the difference of the losses.
+
+    def _bounds(self, name: Hashable) -> tuple[float, float]:
+        lead = self.certificates[name]._evidence.lead
+        level = Level(math.log(self.level / 2), lead.method)
+        upper = lead.metric.upper(lead.counts, level)
+        return upper.item(), lead.metric.lower(lead.counts, level).item()
+
+
+def _gain_in(lead: Metric) -> Metric | None:
+    if isinstance(lead, Rate):
+        return RateGain(lead.name, rate=lead, side="lower", positive=lead.positive)
+    if "scores" in lead.needs:
+        return replace(ROC_AUC_DIFFERENCE, positive=lead.positive)
+    return None
+
+
+def _read_alike(
+    y_true: ArrayLike | None,
+    predicted: dict[Hashable, Any],
+    scores: dict[Hashable, Any],
+    labels: ArrayLike | None,
+    groups: ArrayLike | None,
+    certificate: Certificate,
+) -> tuple[dict[Hashable, Predictions], Metric | None]:
+    """Code every model's columns in one list of classes, and return the gain that leads."""
+    columns: dict[Hashable, Columns] = {}
+    classes: set[Any] = set()
+    for name in predicted or scores:
+        columns[name] = read_predictions(
+            y_true, predicted.get(name), scores.get(name), None, labels
+        )
+        for column in columns[name].truth, columns[name].predicted, columns[name].declared:
+            classes.update([] if column is None else column.stored)
+    listed = LabelColumn.listing("labels", sorted(classes))
+    evidence = certificate._evidence
+    gain = _gain_in(metric_to_count(evidence, evidence.lead, listed.stored, None, None))
+    if gain is None:
+        return {}, None
+
+    predictions = {}
+    for name, of_model in columns.items():
+        coded = read_labels(replace(of_model, declared=listed))
+        units = None if certificate.unit == "row" else encode_groups(groups, coded.truth.size)
+        predictions[name] = coded.predictions(groups=units)
+        if gain.needs_scores:
+            positive = int(gain.positive or 0)
+            score, _ = read_scores(scores[name], listed.labels, positive, read_declared(labels))
+            predictions[name] = replace(predictions[name], scores=score)
+    return predictions, gain
+
+
+def _contenders(duel: _Duel) -> list[Hashable]:
+    """Keep each model that none of those which did better is shown to beat."""
+    ranked = list(duel.certificates)
+    contenders = []
+    for place, name in enumerate(ranked):
+        if not any(duel.beats(rival, name) for rival in ranked[:place]):
+            contenders.append(name)
+    return contenders
+
+
+def compare_predictions(
+    y_true: ArrayLike,
+    y_pred: Mapping[Any, ArrayLike] | ArrayLike | None = None,
+    *,
+    y_score: Mapping[Any, ArrayLike] | ArrayLike | None = None,
+    metrics: str | Sequence[str] | None = None,
+    pos_label: object = None,
+    labels: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    subgroups: SubgroupsLike = None,
+    reference: object = None,
+    cost_matrix: ArrayLike | None = None,
+    delta: float = 0.05,
+    metadata: Mapping[str, object] | None = None,
+) -> Comparison:
+    """Certify several models from their predictions on the same fresh rows, and name the best.
+
+    The best of K models looks better than it is, so its certificate is computed at ``delta / K``.
+    A model stops being a contender if another is shown to be better at ``delta / (K - 1)``. The
+    rows must be i.i.d., and **no model may have seen them**. List every model that you tried on
+    them.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        The true labels.
+    y_pred : dict or data frame, default=None
+        Each model's predicted labels, under its name.
+    y_score : dict or data frame, default=None
+        Each model's scores for `pos_label`, under the same names.
+    metrics : str or list of str, default=None
+        Metrics to claim, as :func:`certify_predictions` takes them, but no difference. The first
+        ranks the models. None is the error rate or the cost, or with only scores the ROC AUC.
+    pos_label : label, default=None
+        The positive class, for those of `metrics` that have one. It has a default only where the
+        labels are 0 and 1, -1 and 1, or booleans. The AUC follows ``roc_auc_score``.
+    labels : array-like of shape (n_classes,), default=None
+        Every class, if some may not occur in these rows. They are taken as they are.
+    groups : array-like of shape (n_samples,), default=None
+        The patient, document or other independent unit that each row belongs to. Each row then
+        weighs one over its group's size, and the bounds are about new groups.
+    subgroups : array-like of shape (n_samples,), data frame or dict of columns, default=None
+        Each value of each column is a subgroup, in which each certificate has its claims too.
+    reference : label or tuple, default=None
+        The subgroup that a gap or a ratio compares each other one with.
+    cost_matrix : array-like of shape (n_classes, n_classes), default=None
+        ``cost_matrix[i, j]`` is the cost of predicting class j for class i, in the order of
+        `labels` or else sorted. The expected cost is then claimed in place of the error rate.
+    delta : float, default=0.05
+        The probability that a bound is false, and separately that the truly best model is dropped.
+    metadata : dict, default=None
+        Names, versions and the like, in JSON's types. Each certificate stores and seals them.
+
+    Returns
+    -------
+    comparison : Comparison
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skhammer import compare_predictions
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.random(2000) < 0.5
+    >>> errors = {"tree": 0.2, "forest": 0.1, "boosting": 0.1}
+    >>> y_pred = {name: y ^ (rng.random(2000) < error) for name, error in errors.items()}
+    >>> sorted(compare_predictions(y, y_pred).contenders)
+    ['boosting', 'forest']
+    """
+    predicted = _by_model("y_pred", y_pred)
+    scores = _by_model("y_score", y_score)
+    _check_columns(y_true, predicted, scores)
+    certificates = {}
+    for name in predicted or scores:
+        try:
+            certificate = certify_predictions(
+                y_true,
+                predicted.get(name),
+                y_score=scores.get(name),
+                metrics=metrics,
+                pos_label=pos_label,
+                labels=labels,
+                groups=groups,
+                subgroups=subgroups,
+                reference=reference,
+                cost_matrix=cost_matrix,
+                delta=delta,
+                metadata=metadata,
+            )
+        except ValueError as error:
+            validation.extend_message(error, f"This happened for the model {name!r}.")
+            raise
+        certificates[name] = _named(certificate, name)
+        lead = metric_named(certificate.claims[0].risk)
+        if isinstance(lead, Rate) and lead.two_sided:
+            wanted = f"led by another metric, since no model is best by its {lead.wording}"
+            raise validation.invalid("metrics", metrics, wanted)
+
+    ranked = sorted(certificates, key=lambda name: _observed_loss(certificates[name]))
+    certificates = {name: certificates[name] for name in ranked}
+    winner = certificates[ranked[0]]
+    predictions, gain = _read_alike(y_true, predicted, scores, labels, groups, winner)
+    duel = _Duel(certificates, predictions, gain, delta / max(len(ranked) - 1, 1))
+    return Comparison(certificates, ranked[0], reissue(winner, len(ranked), []), _contenders(duel))

@@ -1,0 +1,113 @@
+"""A difference from a baseline in any rate, even one whose rows depend on the predictions."""
+
+import math
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from .._stats import hands, paired
+from .._typing import Bools, Floats, Ints
+from .base import PAIRED, CannotCount, Composite, Input, Level, Sampling, planned_upper
+from .counts import HITS, Counts, Predictions
+from .rates import OfRate
+
+BASELINE_LOSSES = "baseline_losses"  # The arguments of a part, beside HITS.
+BASELINE_HITS = "baseline_hits"
+_MOST_GROUPS = 5000  # More are dealt into so many hands, to keep a certificate small.
+
+
+class Gain(Composite):
+    """A figure minus the baseline's. Its parts give (1 + its loss - the baseline's loss) / 2."""
+
+    range = -1.0, 1.0
+
+    def observed_loss(self, counts: Counts) -> Floats:
+        return 2 * counts.means
+
+    def _upper(self, counts: Counts, level: Level) -> Floats:
+        return 2 * super()._upper(counts, level)
+
+    def _lower(self, counts: Counts, level: Level) -> Floats:
+        return 2 * super()._lower(counts, level)
+
+
+class RateGain(OfRate, Gain):
+    """Its part has each distinct unit: the model's losses and hits, and the baseline's."""
+
+    needs = frozenset[Input]({"truth", "predicted", "baseline"})
+
+    def method(self, sampling: Sampling) -> str | None:
+        return None if sampling.anytime else PAIRED
+
+    def _masses(self, counted: Bools, lost: Bools) -> list[Floats]:
+        """Weigh each row's loss and hit as the figure does, so that the heavier is 1."""
+        weight = self.rate.loss_weight
+        return [
+            np.where(lost, min(weight, 1), 0.0),
+            np.where(counted & ~lost, min(1 / weight, 1), 0.0),
+        ]
+
+    def _rows(self, predictions: Predictions, positive: int | None) -> Floats:
+        """Return the four masses of each row."""
+        if predictions.baseline is None:
+            raise CannotCount("the difference, without baseline=")
+        rate = self.rate.bind(positive, ())
+        of_baseline = replace(predictions, predicted=predictions.baseline)
+        return np.array(
+            self._masses(*rate.rows(predictions)) + self._masses(*rate.rows(of_baseline))
+        )
+
+    def count_part(self, predictions: Predictions) -> Counts:
+        masses = self._rows(predictions, self.positive)
+        if predictions.groups is not None:
+            masses = _of_groups(masses, predictions)
+        units, repeats = _distinct(masses)
+        arguments = dict(
+            zip((HITS, BASELINE_LOSSES, BASELINE_HITS), units[1:].tolist(), strict=True)
+        )
+        return Counts(units[0], repeats, arguments)
+
+    def loss_of(self, part: Counts) -> float:
+        losses, hits, old_losses, old_hits = (_units(part) @ part.sizes).tolist()
+        if not (losses + hits and old_losses + old_hits):
+            return math.nan
+        return (1 + losses / (losses + hits) - old_losses / (old_losses + old_hits)) / 2
+
+    def _bound(self, units: Floats, part: Counts, level: Level) -> float:
+        """The worst unit is taken from every label and pair of predictions, seen or not."""
+        truth, predicted, baseline = np.array(list(product(range(3), repeat=3)), np.int32).T
+        every = Predictions(3, np.arange(truth.size), truth, predicted, baseline=baseline)
+        repeats = part.sizes.astype(np.float64)
+        return (1 + paired.upper(units, repeats, self._rows(every, 0), float(level.log))) / 2
+
+    def upper_of(self, part: Counts, level: Level) -> float:
+        upper = self._bound(_units(part), part, level)
+        return float(planned_upper(self.loss_of(part), upper, level))
+
+    def lower_of(self, part: Counts, level: Level) -> float:
+        return 1 - self._bound(_units(part)[[2, 3, 0, 1]], part, level)
+
+
+def _units(part: Counts) -> Floats:
+    others = [part.extra[name] for name in (HITS, BASELINE_LOSSES, BASELINE_HITS)]
+    return np.array([part.totals, *others], dtype=np.float64)
+
+
+def _of_groups(masses: Floats, predictions: Predictions) -> Floats:
+    """Average the rows' masses over each group and then, if there are many, over hands of them."""
+    units, sizes = predictions.units()
+    totals = np.array([np.bincount(units, mass) for mass in masses]) / sizes
+    if sizes.size <= _MOST_GROUPS:
+        return totals
+    order, _ = hands.shuffle(np.array([*(2 * masses), sizes[units]], dtype=np.int64), units)
+    hand_of = np.arange(order.size) % _MOST_GROUPS
+    largest = math.ceil(order.size / _MOST_GROUPS)
+    return np.array([np.bincount(hand_of, total[order]) for total in totals]) / largest
+
+
+def _distinct(masses: Floats) -> tuple[Floats, Ints]:
+    """Return the distinct columns, and how often each occurs."""
+    masses = masses[:, np.lexsort(masses)]
+    starts = np.flatnonzero(np.diff(masses, prepend=-1).any(axis=0))
+    return masses[:, starts], np.diff(starts, append=masses.shape[1])
