@@ -263,6 +263,7 @@ def _subgroup_grids(certificate: CertificateRecord, title: str = "Subgroup") -> 
     """Give a grid to each of a few families. More must share one, or as few as the width allows."""
     grouped = groupby(filter(is_of_subgroups, certificate.claims), attrgetter("family"))
     families = [list(claims) for _, claims in grouped]
+    families.sort(key=lambda family: family[0].family == SUBGROUPS)  # Those asked for come first.
     if len(families) <= 2:
         return [_subgroup_grid(certificate, family, title) for family in families]
     side_by_side: list[list[list[Claim]]] = []

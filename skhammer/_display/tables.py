@@ -221,10 +221,11 @@ def _csv(
 def _frame(text: str, n_names: int) -> Any:  # noqa: ANN401
     """Read the CSV into pandas, with the names as they are."""
     try:
-        import pandas as pd
+        import pandas as pd  # type: ignore[import-untyped]
     except ImportError as error:
         raise ImportError("format='frame' needs pandas: pip install pandas") from error
-    return pd.read_csv(io.StringIO(text), converters=dict.fromkeys(range(n_names), str))
+    types = dict.fromkeys(range(n_names), str)
+    return pd.read_csv(io.StringIO(text), dtype=types, keep_default_na=False, na_values=[""])
 
 
 def _grid(

@@ -330,10 +330,12 @@ class MetricSet:
         has_threshold: bool = False,
         reference: Reference | None = None,
     ) -> list[Measurement]:
-        """Measure in each subgroup the metrics that were asked for, and the overall one."""
-        families = {metric: f"{_own_family(metric)}_{SUBGROUPS}" for metric in self.requested}
+        """Measure in each subgroup the overall metric, and those that were asked for."""
+        families = {}
         if self.has_usual:
             families[self.overall] = SUBGROUPS
+        for metric in self.requested:
+            families.setdefault(metric, f"{_own_family(metric)}_{SUBGROUPS}")
         subgroups = [] if predictions is None else list(predictions.by_subgroup(columns))
         sampling = replace(self.sampling, has_threshold=has_threshold, all_rows_count=False)
         measurements = []
