@@ -17,9 +17,9 @@ from .._data.scores import read_scores
 from .._data.tables import check_index, check_lengths, column_names
 from .._display.leaderboard import leaderboard_of
 from .._metrics import ROC_AUC_DIFFERENCE, metric_named
-from .._metrics.base import Level, Metric, Sampling
+from .._metrics.base import Level, Metric
 from .._metrics.counts import Predictions
-from .._metrics.paired import RateGain
+from .._metrics.paired import Gain, RateGain
 from .._metrics.rates import Rate
 from .._typing import SubgroupsLike
 from .certificate import Certificate, reissue
@@ -112,7 +112,7 @@ class _Duel:
 
     certificates: Mapping[Hashable, Certificate]
     predictions: Mapping[Hashable, Predictions]
-    gain: Metric | None  # The paired difference in the leading metric, if there is one.
+    gain: Gain | None  # The paired difference in the leading metric, if there is one.
     level: float
 
     def beats(self, rival: Hashable, name: Hashable) -> bool:
@@ -121,10 +121,10 @@ class _Duel:
             _, lower = self._bounds(name)
             return upper < lower
         other = self.predictions[name]
-        pair = replace(self.predictions[rival], baseline=other.predicted)
-        counts = self.gain.count(replace(pair, baseline_scores=other.scores))
-        level = Level(math.log(self.level), str(self.gain.method(Sampling())))
-        return self.gain.upper(counts, level).item() < 1  # 1 plus the difference of the losses.
+        pair = replace(
+            self.predictions[rival], baseline=other.predicted, baseline_scores=other.scores
+        )
+        return self.gain.is_shown(pair, math.log(self.level))
 
     def _bounds(self, name: Hashable) -> tuple[float, float]:
         lead = self.certificates[name]._evidence.lead
@@ -133,7 +133,7 @@ class _Duel:
         return upper.item(), lead.metric.lower(lead.counts, level).item()
 
 
-def _gain_in(lead: Metric) -> Metric | None:
+def _gain_in(lead: Metric) -> Gain | None:
     if isinstance(lead, Rate):
         return RateGain(lead.name, rate=lead, side="lower", positive=lead.positive)
     if "scores" in lead.needs:
@@ -148,7 +148,7 @@ def _read_alike(
     labels: ArrayLike | None,
     groups: ArrayLike | None,
     certificate: Certificate,
-) -> tuple[dict[Hashable, Predictions], Metric | None]:
+) -> tuple[dict[Hashable, Predictions], Gain | None]:
     """Code every model's columns in one list of classes, and return the gain that leads."""
     columns: dict[Hashable, Columns] = {}
     classes: set[Any] = set()

@@ -31,6 +31,11 @@ class Gain(Composite):
     def _lower(self, counts: Counts, level: Level) -> Floats:
         return 2 * super()._lower(counts, level)
 
+    def is_shown(self, predictions: Predictions, log_level: float) -> bool:
+        """Tell whether the bound on the gain is above 0."""
+        level = Level(log_level, str(self.method(Sampling())))
+        return self.upper(self.count(predictions), level).item() < 1
+
 
 class RateGain(OfRate, Gain):
     """Its part has each distinct unit: the model's losses and hits, and the baseline's."""
@@ -74,12 +79,22 @@ class RateGain(OfRate, Gain):
             return math.nan
         return (1 + losses / (losses + hits) - old_losses / (old_losses + old_hits)) / 2
 
-    def _bound(self, units: Floats, part: Counts, level: Level) -> float:
+    def _possible_rows(self) -> Floats:
         """The worst unit is taken from every label and pair of predictions, seen or not."""
         truth, predicted, baseline = np.array(list(product(range(3), repeat=3)), np.int32).T
         every = Predictions(3, np.arange(truth.size), truth, predicted, baseline=baseline)
+        return self._rows(every, 0)
+
+    def _bound(self, units: Floats, part: Counts, level: Level) -> float:
         repeats = part.sizes.astype(np.float64)
-        return (1 + paired.upper(units, repeats, self._rows(every, 0), float(level.log))) / 2
+        return (1 + paired.upper(units, repeats, self._possible_rows(), float(level.log))) / 2
+
+    def is_shown(self, predictions: Predictions, log_level: float) -> bool:
+        part = self.count_part(predictions)
+        if math.isnan(self.loss_of(part)):
+            return False
+        repeats = part.sizes.astype(np.float64)
+        return paired.is_negative(_units(part), repeats, self._possible_rows(), log_level)
 
     def upper_of(self, part: Counts, level: Level) -> float:
         upper = self._bound(_units(part), part, level)

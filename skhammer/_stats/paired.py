@@ -6,6 +6,7 @@ the two models agree. docs/theory.md has the proof.
 """
 
 import math
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -36,6 +37,30 @@ def _log_p_value(terms: Floats, repeats: Floats, worst: float) -> float:
     return gaffke.log_chance(gaps, np.append(repeats, 1), exact=True)[0]
 
 
+def _cells(units: Floats, repeats: Floats, log_level: float) -> list[tuple[float, float]]:
+    """Confine the old rate, and cut its interval. The ends come first, as they tend to be worst."""
+    *_, old_losses, old_hits = units
+    log_tail = log_level + math.log(_FOR_OLD_RATE / 2)
+    lowest = 1 - gaffke.ratio_upper(old_hits, old_losses, repeats, log_tail)
+    highest = gaffke.ratio_upper(old_losses, old_hits, repeats, log_tail)
+    *cells, last = pairwise(np.linspace(lowest, highest, _CELLS + 1).tolist())
+    return [last, *cells]
+
+
+def _excess(
+    difference: float,
+    cell: tuple[float, float],
+    units: Floats,
+    repeats: Floats,
+    possible: Floats,
+    log_level: float,
+) -> float:
+    """Return a number that falls with the difference, and is negative where it is rejected."""
+    worst = float(_terms(possible, difference, cell).max())
+    target = log_level + math.log1p(-_FOR_OLD_RATE) - _PAD
+    return _log_p_value(_terms(units, difference, cell), repeats, worst) - target
+
+
 def upper(units: Floats, repeats: Floats, possible: Floats, log_level: float) -> float:
     """Bound the new rate minus the old one, given the units and how often each occurs.
 
@@ -43,22 +68,10 @@ def upper(units: Floats, repeats: Floats, possible: Floats, log_level: float) ->
     the bound with a chance of at most the level. Some unit must count toward the new rate.
     """
     log_level = min(log_level, math.log(0.5))
-    *_, old_losses, old_hits = units
-    log_tail = log_level + math.log(_FOR_OLD_RATE / 2)
-    lowest = 1 - gaffke.ratio_upper(old_hits, old_losses, repeats, log_tail)
-    highest = gaffke.ratio_upper(old_losses, old_hits, repeats, log_tail)
-    edges = np.linspace(lowest, highest, _CELLS + 1).tolist()
-    cells = list(pairwise(edges))
-    target = log_level + math.log1p(-_FOR_OLD_RATE) - _PAD
-
-    def excess(difference: float, cell: tuple[float, float]) -> float:
-        """Return a number that falls with the difference, and is negative where it is rejected."""
-        worst = float(_terms(possible, difference, cell).max())
-        return _log_p_value(_terms(units, difference, cell), repeats, worst) - target
-
+    excess = partial(_excess, units=units, repeats=repeats, possible=possible, log_level=log_level)
     bound = -1.0
     new_mass = (units[0] + units[1]) @ repeats
-    for cell in cells[-1], *cells[:-1]:  # The worst tends to be at an end, and settles the others.
+    for cell in _cells(units, repeats, log_level):
         top = 1 - cell[0]  # No rate is above 1.
         bound = max(bound, min(_terms(units, 0, cell) @ repeats / new_mass, top))
         if bound >= top - _PAD or excess(bound, cell) < 0:
@@ -68,3 +81,9 @@ def upper(units: Floats, repeats: Floats, possible: Floats, log_level: float) ->
         else:
             bound = brentq(excess, bound, top - _PAD, args=(cell,), xtol=_PAD / 10)
     return min(bound + _PAD, 1.0)
+
+
+def is_negative(units: Floats, repeats: Floats, possible: Floats, log_level: float) -> bool:
+    """Tell whether `upper` is below 0, which is much quicker than to find it."""
+    cells = _cells(units, repeats, log_level)
+    return all(_excess(0, cell, units, repeats, possible, log_level) < 0 for cell in cells)

@@ -49,6 +49,8 @@ def tiled(times, metrics, *, grouped=False, **options):
     scores = (0.1 + 0.5 * GOOD + 0.3 * X[:, 2])[rows % 600]
     if metrics is not None and METRICS[metrics].needs_scores:
         options["y_score"] = scores
+    if metrics == "roc_auc_difference":
+        options["baseline_score"] = (0.1 + 0.5 * BAD + 0.3 * X[:, 2])[rows % 600]
     return certify_predictions(
         Y[rows % 600],
         GOOD[rows % 600],
@@ -60,10 +62,8 @@ def tiled(times, metrics, *, grouped=False, **options):
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "grouped"),
-    [(name, False) for name in ASKABLE] + [(name, True) for name in ASKABLE if name != "roc_auc"],
-)
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("name", ASKABLE)
 def test_take_the_rows_that_it_names(name, grouped):
     certificate = tiled(1, name, grouped=grouped)
     claim = certificate.claims[0]
@@ -248,6 +248,7 @@ def test_the_arguments_that_a_missing_claim_names_are_enough(name):
     hint = error.value.args[0].partition("comes with")[2]
     offers = {"baseline=": {"baseline": BAD}, "subgroups=": {"subgroups": X[:, 2] < 0.5}}
     offers["scores"] = {"y_score": 0.2 + 0.6 * GOOD}
+    offers["baseline's scores"] = {"baseline_score": 0.2 + 0.6 * BAD}
     given = {}
     for words, arguments in offers.items():
         if words in hint:
@@ -256,9 +257,7 @@ def test_the_arguments_that_a_missing_claim_names_are_enough(name):
     certify_predictions(Y, GOOD, metrics=name, **given).claim(name, side=METRICS[name].side)
 
 
-def test_a_metric_that_groups_or_a_stream_rule_out():
-    with pytest.raises(KeyError, match="Keep one random row of each group"):
-        tiled(1, None, grouped=True).claim("roc_auc")
+def test_a_metric_that_a_stream_rules_out():
     with pytest.raises(KeyError, match="anytime=False"):
         tiled(1, None, anytime=True).claim("roc_auc")
     tiled(1, "roc_auc", grouped=False, anytime=False).require("roc_auc", 0.8)

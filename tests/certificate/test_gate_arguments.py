@@ -165,7 +165,7 @@ def test_a_row_of_a_frame_is_not_the_missing_value(row):
 def every_kind():
     names = [name for name in METRICS if name not in COMES_WITH]
     scores = 0.2 + 0.6 * PRED
-    given = {"y_score": scores, "subgroups": THIRD, "baseline": OLD}
+    given = {"y_score": scores, "subgroups": THIRD, "baseline": OLD, "baseline_score": 1.0 * OLD}
     everything = certify_predictions(Y, PRED, metrics=names, **given)
     yield everything
     yield Certificate.from_json(everything.to_json())

@@ -55,7 +55,7 @@ def test_it_prints_like_a_classification_report():
 def test_many_classes_print_the_weakest():
     y = np.arange(3000) % 30
     c = certify_model(MODEL, np.column_stack([np.where(y == 29, 0, y), np.arange(3000)]), y)
-    assert "29 n/a 0.00% 0.00% 0.00% 100 and 10 more" in " ".join(str(c).split())
+    assert "29 n/a 0.00% 0.00% 0.00% 100 and 20 more" in " ".join(str(c).split())
 
 
 def test_costs_and_groups():

@@ -112,8 +112,8 @@ def test_small_subgroups_are_shown_as_such():
     for text in str(c), c._repr_html_(), c.to_markdown():
         assert text.count("too few rows to tell") == 3
     many = str(claims(np.minimum(np.arange(600), 50))[0])
-    assert "and 31 more" in many
-    assert "31 with too few rows" in many
+    assert "and 41 more" in many
+    assert "41 with too few rows" in many
     assert " 550" in many
 
 

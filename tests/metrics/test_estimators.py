@@ -33,7 +33,7 @@ X = RNG.normal(size=(900, 3))
 Y = (X[:, 0] + X[:, 1] + 0.5 * RNG.normal(size=900) > 0.5).astype(int)
 SEX = np.where(X[:, 1] > 0.3, "F", "M")
 GROUPS = np.arange(900) // 3
-NAMES = [x for x, kind in METRICS.items() if x not in COMES_WITH and "baseline" not in kind.needs]
+NAMES = [name for name in METRICS if name not in COMES_WITH and not name.endswith("difference")]
 GRID = {"var_smoothing": [1e-9, 10]}
 
 
@@ -62,10 +62,6 @@ def bounds(certificate):
 def test_a_search_by_each_metric(name, groups):
     y = np.array(["no", "yes"])[Y]
     columns = {"subgroups": SEX, "groups": groups}
-    if groups is not None and name == "roc_auc":
-        with pytest.raises(ValueError, match=f"No theorem here bounds '{name}'"):
-            HammerGridSearchCV(NeverFits(), GRID, metrics=name).fit(X, y, **columns)
-        return
     model = HammerGridSearchCV(GaussianNB(), GRID, metrics=name, cv=3, random_state=0)
     if METRICS[name].takes_class:
         model.set_params(pos_label="yes")
@@ -115,9 +111,9 @@ def test_a_named_scoring_adds_its_claim_and_leaves_the_draw(name):
     named.certificate_.verify(named, X, Y)
 
 
-def test_a_scoring_with_no_theorem_adds_nothing():
+def test_a_scoring_adds_its_claim_with_groups():
     search = HammerGridSearchCV(GaussianNB(), GRID, scoring="roc_auc", cv=3, random_state=0)
-    assert "roc_auc" not in {x.risk for x in search.fit(X, Y, groups=GROUPS).certificate_.claims}
+    assert "roc_auc" in {x.risk for x in search.fit(X, Y, groups=GROUPS).certificate_.claims}
 
 
 @pytest.mark.parametrize(

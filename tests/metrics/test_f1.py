@@ -72,9 +72,9 @@ def test_the_gate_asks_for_about_the_right_number_of_rows(subgroup):
     assert 9.5 * claim.n_samples < asked < 11 * claim.n_samples
 
 
-def test_a_metric_that_takes_no_groups_is_refused_before_anything_is_predicted():
-    with pytest.raises(ValueError, match=r"No theorem here bounds 'roc_auc' .* a group\. Ask for"):
-        certify_model(Reads(99), X, Y, metrics=["f1", "roc_auc"], groups=np.arange(600) // 2)
+def test_a_metric_with_no_theorem_is_refused_before_anything_is_predicted():
+    with pytest.raises(ValueError, match="No theorem here bounds 'roc_auc'"):
+        certify_model(Reads(99), X, Y, metrics=["f1", "roc_auc"], anytime=True)
 
 
 def test_it_is_stored_verified_and_counted_again():

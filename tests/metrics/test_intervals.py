@@ -257,6 +257,7 @@ def test_every_metric_has_one(groups, anytime):
     columns = {"y_score": SCORE, "baseline": OLD, "subgroups": SEX, "groups": groups}
     n_covered = 0
     for name in METRICS.keys() - COMES_WITH.keys():
+        columns["baseline_score"] = 1.0 * OLD if name == "roc_auc_difference" else None
         try:
             certificate = certify_predictions(Y, PRED, metrics=name, anytime=anytime, **columns)
         except ValueError:

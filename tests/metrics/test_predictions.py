@@ -45,10 +45,8 @@ def test_every_metric_works_everywhere(name, groups):
     compares = name.endswith("difference")
     columns = {"y_pred": PRED, "y_score": SCORE, "baseline": OLD if compares else None, **given}
     baseline = BASELINE if compares else None
-    if groups is not None and name == "roc_auc":
-        with pytest.raises(ValueError, match=f"No theorem here bounds '{name}'"):
-            certify_predictions(Y, metrics=name, **columns)
-        return
+    if name == "roc_auc_difference":
+        columns["baseline_score"] = BASELINE.predict_proba(X)[:, 1]
     made = certify_predictions(Y, metrics=name, **columns)
     c = Certificate.from_json(made.to_json())
     assert c == made == pickle.loads(pickle.dumps(made))
@@ -95,7 +93,7 @@ def test_the_advice_is_about_right(name):
 def test_the_plot_has_every_claim():
     plt = pytest.importorskip("matplotlib.pyplot")
     few = {"y_score": SCORE[:100], "subgroups": SEX[:100], "baseline": OLD[:100]}
-    c = certify_predictions(Y[:100], PRED[:100], metrics=NAMES, **few)
+    c = certify_predictions(Y[:100], PRED[:100], metrics=NAMES, baseline_score=X[:100, 0], **few)
     labels = [tick.get_text() for tick in CertificateDisplay(c).plot().ax_.get_yticklabels()]
     plt.close("all")
     assert len(labels) == len(c.claims) - 2  # A recall and a precision are claimed twice.
@@ -405,10 +403,7 @@ def test_a_baseline_that_abstains_is_not_misspelt():
     rare = np.where(np.arange(600) < 3, 3, PRED)  # A class that the baseline never predicts.
     assert certify_predictions(Y, PRED, baseline=abstains).claim("error_difference").bound < 0.01
     columns = {"y_true": np.where(rare == 3, 3, Y), "y_pred": rare, "baseline": abstains}
-    with pytest.raises(ValueError, match=r"It has \[9\] and lacks \[3\].*in labels="):
-        certify_predictions(**columns)
-    c = certify_predictions(**columns, labels=[0, 1, 3, 9])
-    assert c.claim("error_difference").bound < 0.01
+    assert certify_predictions(**columns).claim("error_difference").bound < 0.01
 
 
 def test_only_the_rows_where_the_baseline_differs():

@@ -1,0 +1,188 @@
+"""Gains over a baseline, and the AUC with groups: their values, and how often they are false."""
+
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+from sklearn import metrics as sk
+
+from skhammer import Certificate, certify_predictions
+from skhammer._metrics import paired as paired_metrics
+from skhammer._stats import hands, paired
+from tests.helpers import assert_fails, assert_holds, gaffke
+
+RNG = np.random.default_rng(0)
+N = 400
+Y = RNG.random(N) < 0.4
+SCORE = np.round(RNG.normal(size=N) + 2 * Y, 1)
+OLD_SCORE = np.round(SCORE + RNG.normal(size=N), 1)
+GROUPS = RNG.integers(120, size=N)
+SEX = RNG.choice(["F", "M"], N)
+GAINS = {
+    "f1_difference": sk.f1_score,
+    "precision_difference": sk.precision_score,
+    "roc_auc_difference": sk.roc_auc_score,
+}
+
+
+def columns(rows=slice(None), *, grouped=False):
+    return {
+        "y_true": Y[rows],
+        "y_pred": SCORE[rows] > 1,
+        "y_score": SCORE[rows],
+        "baseline": OLD_SCORE[rows] > 1,
+        "baseline_score": OLD_SCORE[rows],
+        "subgroups": SEX[rows],
+        "groups": GROUPS[rows] if grouped else None,
+    }
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_observed_gains_are_scikit_learns(grouped):
+    certificate = certify_predictions(**columns(grouped=grouped), metrics=list(GAINS))
+    weights = 1 / np.bincount(GROUPS)[GROUPS] if grouped else np.ones(N)
+    for name, scorer in GAINS.items():
+        new, old = (SCORE, OLD_SCORE) if "auc" in name else (SCORE > 1, OLD_SCORE > 1)
+        for subgroup, rows in (None, slice(None)), ("F", SEX == "F"):
+            ours, theirs = (
+                scorer(Y[rows], x[rows], sample_weight=weights[rows]) for x in (new, old)
+            )
+            claim = certificate.claim(name, subgroup=subgroup)
+            assert claim.observed == pytest.approx(ours - theirs)
+            assert claim.bound < claim.observed
+    Certificate.from_json(certificate.to_json()).verify(**columns(grouped=grouped))
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_no_claim_depends_on_the_order_of_rows_or_the_names_of_groups(grouped, monkeypatch):
+    monkeypatch.setattr(paired_metrics, "_MOST_GROUPS", 50)
+    given = columns(grouped=grouped)
+    shuffled = columns(np.random.default_rng(1).permutation(N), grouped=grouped)
+    if grouped:
+        shuffled["groups"] = 1000 - shuffled["groups"]
+    first, second = (
+        certify_predictions(**x, metrics=[*GAINS, "roc_auc"]) for x in (given, shuffled)
+    )
+    assert [x.bound for x in first.claims] == pytest.approx([x.bound for x in second.claims])
+
+
+@pytest.mark.parametrize(("name", "of_miss", "of_alarm"), [("f1", 0.5, 0.5), ("precision", 0, 1)])
+def test_a_gain_in_a_rate_against_a_monte_carlo(name, of_miss, of_alarm):
+    """Draw Gaffke's weights for the eight kinds of row, and scan the baseline's rate."""
+    kinds = np.array([[y, new, old] for y in (0, 1) for new in (0, 1) for old in (0, 1)])
+    counts = np.bincount(4 * Y + 2 * (SCORE > 1) + (OLD_SCORE > 1), minlength=8)
+    weights = np.random.default_rng(0).gamma([*counts, 1], size=(200_000, 9))
+    y = kinds[:, 0]
+    new_loss, old_loss = (of_miss * y * (1 - x) + of_alarm * (1 - y) * x for x in kinds.T[1:])
+    new_hit, old_hit = (y * x for x in kinds.T[1:])
+
+    def old_bound(loss, hit):
+        lost = weights @ [*loss, 1]
+        return np.quantile(lost / (lost + weights @ [*hit, 0]), 1 - 0.05 / 40)
+
+    def excess(d, t):
+        terms = new_loss - (t + d) * (new_loss + new_hit) - old_loss + t * (old_loss + old_hit)
+        return np.mean(weights @ [*terms, terms.max()] > 0) - 0.05 * 19 / 20
+
+    rates = np.linspace(1 - old_bound(old_hit, old_loss), old_bound(old_loss, old_hit), 5)
+    expected = -max(brentq(excess, -0.5, 0.5, args=(t,), xtol=1e-5) for t in rates)
+    claim = certify_predictions(**columns(), metrics=f"{name}_difference").claims[0]
+    assert expected - 0.003 < claim.bound < expected + 0.0005
+
+
+def test_hands_of_one_pair_give_gaffkes_bound_on_their_losses():
+    """Every negative scores alike, so the deal cannot matter. A group's rows weigh the same."""
+    positives = [[2, 2]] * 14 + [[2, 0]] * 3 + [[1, 2]] * 2 + [[0, 0]]
+    score = np.ravel(positives + [[1, 1]] * 30)
+    y = np.arange(100) < 40
+    groups = np.arange(100) // 2
+    losses = np.array([0] * 14 + [0.5] * 3 + [0.25] * 2 + [1])
+    auc = certify_predictions(y, y_score=score, groups=groups)
+    assert auc.bound == pytest.approx(1 - gaffke(losses, 0.05), abs=1e-3)
+    gain = certify_predictions(
+        y, y_score=score, baseline_score=np.zeros(100), groups=groups, metrics="roc_auc_difference"
+    )
+    assert gain.bound == pytest.approx(1 - 2 * gaffke((losses + 0.5) / 2, 0.05), abs=2e-3)
+
+
+def test_the_quick_test_agrees_with_the_bound():
+    rng = np.random.default_rng(0)
+    possible = np.array([[1, 0, 1, 0], [1, 0, 0, 1], [0, 1, 1, 0], [0, 1, 0, 1.0]]).T
+    answers = []
+    for _ in range(12):
+        arguments = possible, 1.0 + rng.poisson([20, 10, 20, 200]), possible, np.log(0.05)
+        answers.append(paired.is_negative(*arguments))
+        assert answers[-1] == (paired.upper(*arguments) < 0)
+    assert 0 < sum(answers) < 12
+
+
+def gains_that_are_false(n_samples):
+    """The baseline alone finds 1 of 100 rows, which most samples lack. The two otherwise agree."""
+    rng = np.random.default_rng(0)
+    kinds = np.array([[1, 1, 1], [0, 0, 0], [0, 1, 1], [1, 0, 1]])
+    chances = np.array([0.05, 0.92, 0.02, 0.01])
+    truth = 2 * 0.05 / (0.06 + 0.07) - 2 * 0.06 / (0.06 + 0.08)
+    failures = []
+    for _ in range(n_samples):
+        y, new, old = kinds[rng.choice(4, 100, p=chances)].T
+        c = certify_predictions(y, new, baseline=old, metrics="f1_difference", labels=[0, 1])
+        failures.append(c.bound > truth)
+    return failures
+
+
+@pytest.mark.slow
+def test_the_worst_term_allows_for_a_row_that_was_not_seen(monkeypatch):
+    assert_holds(gains_that_are_false(80), 0.05)
+    right = paired.upper
+    monkeypatch.setattr(
+        paired, "upper", lambda units, repeats, _, level: right(units, repeats, units, level)
+    )
+    assert_fails(gains_that_are_false(80), 0.05)
+
+
+def aucs_that_are_false(n_samples, *, declared=True):
+    """A patient's images are alike, and a third of the patients have both labels. The AUC is 1/2."""
+    rng = np.random.default_rng(0)
+    failures = []
+    for _ in range(n_samples):
+        groups = np.arange(60).repeat(rng.integers(5, 20, size=60))
+        y = rng.random(groups.size) < rng.choice([0, 0.5, 1], 60)[groups]
+        score = rng.integers(5, size=(60, 2))[groups, y.astype(int)]
+        c = certify_predictions(y, y_score=score, groups=groups if declared else None, delta=0.2)
+        failures.append(c.bound > 0.5)
+    return failures
+
+
+@pytest.mark.slow
+def test_the_auc_holds_for_patients_with_tied_scores():
+    assert_holds(aucs_that_are_false(300), 0.2)
+    assert_fails(aucs_that_are_false(300, declared=False), 0.2)
+
+
+def equal_aucs_that_are_false(n_samples):
+    """Each of two models has an AUC of 1/2, and positives are rare."""
+    rng = np.random.default_rng(0)
+    y = np.arange(400) < 40
+    failures = []
+    for _ in range(n_samples):
+        new, old = rng.random((2, 400))
+        c = certify_predictions(y, y_score=new, baseline_score=old, metrics="roc_auc_difference")
+        failures.append(c.bound > 0)
+    return failures
+
+
+@pytest.mark.slow
+def test_equal_models_show_no_gain_in_auc(monkeypatch):
+    assert_holds(equal_aucs_that_are_false(300), 0.05)
+    monkeypatch.setattr(paired_metrics.Gain, "_upper", lambda _, counts, level: 2 * counts.means)
+    assert_fails(equal_aucs_that_are_false(60), 0.05)
+
+
+def test_the_deal_is_seeded_by_the_rows():
+    """Under a fixed seed, the positive of a given rank would always land in the same place."""
+    rng = np.random.default_rng(0)
+    places = []
+    for _ in range(400):
+        is_positive = rng.permutation(40) < 20
+        order, _ = hands.shuffle(np.array([is_positive, np.arange(40)]), np.arange(40))
+        places.append(np.flatnonzero(order == 0).item())
+    assert np.bincount(places, minlength=40).max() < 25
