@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 
 from .._certificate.record import CertificateRecord
+from .._metrics.means import ClassMean
 from .printout import capped
 from .statements import AT, figures, word_claim
 from .text import Report, confidence, counted, one_line, shorten
@@ -42,4 +43,6 @@ def leaderboard_of(
         f"beaten, which leaves {len(contenders):,}. A model's own bound holds only if you would "
         "have reported it whatever the results. No model may have seen these rows."
     ]
+    if isinstance(winner._evidence.lead.metric, ClassMean):
+        notes.append("Each bound assumes that every class which can occur is known.")
     return Report(headline, subject, [paid], notes, [grid])

@@ -95,6 +95,21 @@ def _check_columns(
     check_index(y_true=y_true, y_pred=predicted, y_score=scores)
 
 
+def _check_classes(certificates: dict[Hashable, Certificate]) -> None:
+    """Refuse models with unlike classes: a mean over them, or a table of costs, would differ."""
+    classes = {}
+    for name, certificate in certificates.items():
+        classes[name] = {claim.on for claim in certificate.claims} - {None}
+    first = next(iter(classes))
+    for name, of_model in classes.items():
+        if of_model != classes[first]:
+            unshared = validation.brief(sorted(of_model ^ classes[first], key=str))
+            raise ValueError(
+                f"Only one of the models {first!r} and {name!r} predicts {unshared}, which y_true "
+                "lacks. List every class in labels, or mend the predictions."
+            )
+
+
 def _named(certificate: Certificate, name: Hashable) -> Certificate:
     evidence = replace(certificate._evidence, description=f"{GIVEN_BY} the column {name!r}")
     return Certificate(provenance.sealed(evidence))
@@ -283,6 +298,7 @@ def compare_predictions(
             wanted = f"led by another metric, since no model is best by its {lead.wording}"
             raise validation.invalid("metrics", metrics, wanted)
 
+    _check_classes(certificates)
     ranked = sorted(certificates, key=lambda name: _observed_loss(certificates[name]))
     certificates = {name: certificates[name] for name in ranked}
     winner = certificates[ranked[0]]

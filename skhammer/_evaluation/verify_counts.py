@@ -22,7 +22,7 @@ from .._data.subgroups import Subgroups
 from .._fitting.predictions import threshold_outcomes
 from .._fitting.wrappers import layers
 from .._metrics import metric_named
-from .._metrics.base import BY_RATIO, DERIVED, TRIVIAL, CannotCount, Level, Metric
+from .._metrics.base import BY_RATIO, DERIVED, HANDS, TRIVIAL, CannotCount, Level, Metric
 from .._metrics.counts import UNLABELLED, Counts, Predictions
 from .._metrics.differences import BASELINE_ONLY, argument_of
 from .._metrics.losses import Cost
@@ -208,7 +208,10 @@ class Recount:
             return differ
         room = 1e-6 + 2 * self._slack(measurement) / np.maximum(stored.sizes, 1)
         gain = metric.upper(counted, level) - metric.upper(stored, level)
-        return differ | (gain > metric.max_loss * room)
+        is_wider = gain > metric.max_loss * room
+        if is_wider.any() and measurement.method == HANDS and self._slack(measurement):
+            raise CannotCount("the hands of an AUC, which a score's last bit can deal anew")
+        return differ | is_wider
 
     def _spell(self, measurement: Measurement, subject: Subject) -> str:
         """Spell the call that finds the claim on one subject."""

@@ -21,7 +21,7 @@ class RocAuc(Composite):
     """The chance that a positive row scores above a negative one. A tie counts as one half.
 
     By ranks, its part has for each range of scores the rows of the smaller class, in place of a
-    total, and those of the larger. By hands, it has one entry, which counts the hands' losses.
+    total, and those of the larger. By hands, each entry counts the hands' losses in one deal.
     """
 
     needs: frozenset[Input] = frozenset({"truth", "scores"})
@@ -54,8 +54,11 @@ class RocAuc(Composite):
         units, sizes = predictions.units()
         weights = 1 / sizes[units]
         observed = np.array([hands.weighted_auc(is_positive, model, weights) for model in scores])
-        losses = self._loss(hands.aucs(is_positive, scores, units, sizes))
-        part = Counts.of(losses.sum(), losses.size, Counts.histogram(losses))
+        deals = []
+        for aucs in hands.aucs(is_positive, scores, units, sizes):
+            losses = self._loss(aucs)
+            deals.append(Counts.of(losses.sum(), losses.size, Counts.histogram(losses)))
+        part = Counts.join(deals)
         return Counts(part.totals, part.sizes, {LOSS: self._loss(observed).item()}, part.parts)
 
     def loss_of(self, part: Counts) -> float:
@@ -63,8 +66,8 @@ class RocAuc(Composite):
 
     def upper_of(self, part: Counts, level: Level) -> float:
         observed = self.loss_of(part)
-        if level.method == HANDS:  # A lucky deal is not passed on.
-            upper = max(Loss().upper(part, Level(level.log, GAFFKE)).item(), observed)
+        if level.method == HANDS:
+            upper = max(float(np.median(Loss().upper(part, _of_a_deal(level)))), observed)
         else:
             upper = auc.upper(_cells(part), float(level.log))
         return float(planned_upper(observed, upper, level))
@@ -72,8 +75,13 @@ class RocAuc(Composite):
     def lower_of(self, part: Counts, level: Level) -> float:
         observed = self.loss_of(part)
         if level.method == HANDS:
-            return min(Loss().lower(part, Level(level.log, GAFFKE)).item(), observed)
+            return min(float(np.median(Loss().lower(part, _of_a_deal(level)))), observed)
         return 1 - auc.upper(auc.reverse_cells(_cells(part), observed), float(level.log))
+
+
+def _of_a_deal(level: Level) -> Level:
+    """The median fails only if half of the deals do, which at most doubles their chance."""
+    return Level(level.log, GAFFKE).shared(2)
 
 
 def _cells(part: Counts) -> Ints:

@@ -115,7 +115,8 @@ def _of_groups(masses: Floats, predictions: Predictions) -> Floats:
     totals = np.array([np.bincount(units, mass) for mass in masses]) / sizes
     if sizes.size <= _MOST_GROUPS:
         return totals
-    order, _ = hands.shuffle(np.array([*(2 * masses), sizes[units]], dtype=np.int64), units)
+    known = np.array([*(2 * masses), sizes[units]], dtype=np.int64)
+    order, _ = next(hands.shuffles(known, units, 1))
     hand_of = np.arange(order.size) % _MOST_GROUPS
     largest = math.ceil(order.size / _MOST_GROUPS)
     return np.array([np.bincount(hand_of, total[order]) for total in totals]) / largest

@@ -1,16 +1,19 @@
 """Deal independent units into hands at random. docs/theory.md has the proofs that rest on this.
 
 No result may depend on the order of the rows, so the deal is seeded by a hash of what they hold.
-A fixed seed would always deal the same ranks alike.
+A fixed seed would always deal the same ranks alike. With tied scores the same rows come up often,
+and one lucky deal of them would too, so the AUC takes the median of several.
 """
 
 import hashlib
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._typing import Bools, Floats, Ints, Rows
 
+_DEALS = 15  # Odd, so that the median is one of them.
 _SMALLEST_FOR_TWO = 500  # The units of the rarer class, from which on a hand gets two of them.
 
 
@@ -19,8 +22,8 @@ def _bits(seed: int, count: int) -> NDArray[np.uint64]:
     return np.random.PCG64(seed).random_raw(count)
 
 
-def shuffle(columns: Ints, units: Rows) -> tuple[Rows, Floats]:
-    """Return a random order of the units, and a uniform number for each place in it.
+def shuffles(columns: Ints, units: Rows, count: int) -> Iterator[tuple[Rows, Floats]]:
+    """Yield random orders of the units, and a uniform number for each place in it.
 
     `columns` has all that is known of each row, and `units` numbers the rows' units from 0.
     """
@@ -30,8 +33,10 @@ def shuffle(columns: Ints, units: Rows) -> tuple[Rows, Floats]:
     keys = np.zeros(units.max() + 1, dtype="<u8")  # Only units with equal rows share one.
     np.add.at(keys, units[order], _bits(0, order.size + 1)[kinds])
     digest = hashlib.sha256(rows.tobytes() + np.sort(keys).tobytes()).digest()
-    places, uniform = _bits(int.from_bytes(digest), 2 * keys.size).reshape(2, -1)
-    return np.argsort(keys)[np.argsort(places)], (uniform >> np.uint64(11)) / 2.0**53
+    by_key = np.argsort(keys)
+    for turn in range(count):
+        places, uniform = _bits(int.from_bytes(digest) + turn, 2 * keys.size).reshape(2, -1)
+        yield by_key[np.argsort(places)], (uniform >> np.uint64(11)) / 2.0**53
 
 
 def _count_hands(n_rarer: int) -> int:
@@ -60,29 +65,38 @@ def weighted_auc(is_positive: Bools, scores: Floats, weights: Floats) -> float:
     return _auc_of_each(np.zeros_like(ranks), ranks, is_positive, weights).item()
 
 
-def aucs(is_positive: Bools, scores: list[Floats], units: Rows, sizes: Ints) -> Floats:
-    """Return, for each model, the AUCs of independent hands whose mean is its true AUC.
+def _deal(is_positive: Bools, units: Rows, order: Rows, picked: Floats) -> Rows:
+    """Return each row's hand, or -1.
 
-    A random one of its `sizes` rows fixes each unit's label, and its rows with that label stand for
-    it. If that row is not among these, as in a subgroup, the unit is left out.
+    The `picked` one of its rows fixes each unit's label, and its rows with that label stand for it.
+    If that row is not among these, as in a subgroup, the unit is left out.
     """
-    ranks = [np.unique(column, return_inverse=True)[1] for column in scores]
-    order, uniform = shuffle(np.array([is_positive, sizes[units], *ranks]), units)
-    picked = uniform * sizes[order]
     is_picked_positive = picked < np.bincount(units, is_positive)[order]
     positives = order[is_picked_positive]
     negatives = order[~is_picked_positive & (picked < np.bincount(units)[order])]
     n_hands = _count_hands(min(positives.size, negatives.size))
-    if not n_hands:
-        return np.zeros((len(scores), 0))
+    hand_of = np.full((2, order.size), -1)  # By a row's label, and its unit.
+    if n_hands:
+        hand_of[0, negatives] = np.arange(negatives.size) % n_hands
+        hand_of[1, positives] = np.arange(positives.size) % n_hands
+    return hand_of[is_positive.astype(int), units]
 
-    hand_of = np.full((2, sizes.size), -1)  # By a row's label, and its unit.
-    hand_of[0, negatives] = np.arange(negatives.size) % n_hands
-    hand_of[1, positives] = np.arange(positives.size) % n_hands
-    hands = hand_of[is_positive.astype(int), units]
-    dealt = hands >= 0
-    weights = 1 / np.bincount(units[dealt])[units[dealt]]
-    of_models = []
-    for column in ranks:
-        of_models.append(_auc_of_each(hands[dealt], column[dealt], is_positive[dealt], weights))
-    return np.array(of_models)
+
+def aucs(is_positive: Bools, scores: list[Floats], units: Rows, sizes: Ints) -> Iterator[Floats]:
+    """For each deal, yield each model's AUCs on independent hands, whose mean is its true AUC.
+
+    `sizes` has the number of each unit's rows, even of those that are not among these.
+    """
+    ranks = [np.unique(column, return_inverse=True)[1] for column in scores]
+    known = np.array([is_positive, sizes[units], *ranks])
+    for order, uniform in shuffles(known, units, _DEALS):
+        hands = _deal(is_positive, units, order, uniform * sizes[order])
+        dealt = hands >= 0
+        if not dealt.any():
+            yield np.zeros((len(scores), 0))
+            continue
+        weights = 1 / np.bincount(units[dealt])[units[dealt]]
+        of_models = []
+        for column in ranks:
+            of_models.append(_auc_of_each(hands[dealt], column[dealt], is_positive[dealt], weights))
+        yield np.array(of_models)

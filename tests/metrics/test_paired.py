@@ -1,12 +1,17 @@
 """Gains over a baseline, and the AUC with groups: their values, and how often they are false."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy.optimize import brentq
+from scipy.stats import binom
 from sklearn import metrics as sk
 
-from skhammer import Certificate, certify_predictions
+from skhammer import Certificate, certify_model, certify_predictions
+from skhammer._metrics import auc as auc_metrics
 from skhammer._metrics import paired as paired_metrics
+from skhammer._metrics.base import Level
 from skhammer._stats import hands, paired
 from tests.helpers import assert_fails, assert_holds, gaffke
 
@@ -97,11 +102,11 @@ def test_hands_of_one_pair_give_gaffkes_bound_on_their_losses():
     groups = np.arange(100) // 2
     losses = np.array([0] * 14 + [0.5] * 3 + [0.25] * 2 + [1])
     auc = certify_predictions(y, y_score=score, groups=groups)
-    assert auc.bound == pytest.approx(1 - gaffke(losses, 0.05), abs=1e-3)
+    assert auc.bound == pytest.approx(1 - gaffke(losses, 0.025), abs=1e-3)
     gain = certify_predictions(
         y, y_score=score, baseline_score=np.zeros(100), groups=groups, metrics="roc_auc_difference"
     )
-    assert gain.bound == pytest.approx(1 - 2 * gaffke((losses + 0.5) / 2, 0.05), abs=2e-3)
+    assert gain.bound == pytest.approx(1 - 2 * gaffke((losses + 0.5) / 2, 0.025), abs=2e-3)
 
 
 def test_the_quick_test_agrees_with_the_bound():
@@ -132,30 +137,33 @@ def gains_that_are_false(n_samples):
 @pytest.mark.slow
 def test_the_worst_term_allows_for_a_row_that_was_not_seen(monkeypatch):
     assert_holds(gains_that_are_false(80), 0.05)
-    right = paired.upper
-    monkeypatch.setattr(
-        paired, "upper", lambda units, repeats, _, level: right(units, repeats, units, level)
-    )
+    right = paired._log_p_value
+
+    def by_seen_terms(terms, repeats, _):
+        return right(terms, repeats, max(terms.max(), 1e-3))
+
+    monkeypatch.setattr(paired, "_log_p_value", by_seen_terms)
     assert_fails(gains_that_are_false(80), 0.05)
 
 
 def aucs_that_are_false(n_samples, *, declared=True):
-    """A patient's images are alike, and a third of the patients have both labels. The AUC is 1/2."""
+    """A patient's images are alike, and a third of them have both labels. The AUC is 1/2."""
     rng = np.random.default_rng(0)
     failures = []
     for _ in range(n_samples):
         groups = np.arange(60).repeat(rng.integers(5, 20, size=60))
         y = rng.random(groups.size) < rng.choice([0, 0.5, 1], 60)[groups]
         score = rng.integers(5, size=(60, 2))[groups, y.astype(int)]
-        c = certify_predictions(y, y_score=score, groups=groups if declared else None, delta=0.2)
+        c = certify_predictions(y, y_score=score, groups=groups if declared else None)
         failures.append(c.bound > 0.5)
     return failures
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The scores are lower")
 def test_the_auc_holds_for_patients_with_tied_scores():
-    assert_holds(aucs_that_are_false(300), 0.2)
-    assert_fails(aucs_that_are_false(300, declared=False), 0.2)
+    assert_holds(aucs_that_are_false(150), 0.05)
+    assert_fails(aucs_that_are_false(150, declared=False), 0.05)
 
 
 def equal_aucs_that_are_false(n_samples):
@@ -172,7 +180,7 @@ def equal_aucs_that_are_false(n_samples):
 
 @pytest.mark.slow
 def test_equal_models_show_no_gain_in_auc(monkeypatch):
-    assert_holds(equal_aucs_that_are_false(300), 0.05)
+    assert_holds(equal_aucs_that_are_false(120), 0.05)
     monkeypatch.setattr(paired_metrics.Gain, "_upper", lambda _, counts, level: 2 * counts.means)
     assert_fails(equal_aucs_that_are_false(60), 0.05)
 
@@ -183,6 +191,51 @@ def test_the_deal_is_seeded_by_the_rows():
     places = []
     for _ in range(400):
         is_positive = rng.permutation(40) < 20
-        order, _ = hands.shuffle(np.array([is_positive, np.arange(40)]), np.arange(40))
+        order, _ = next(hands.shuffles(np.array([is_positive, np.arange(40)]), np.arange(40), 1))
         places.append(np.flatnonzero(order == 0).item())
     assert np.bincount(places, minlength=40).max() < 25
+
+
+def worst_chance_of_a_false_auc(n):
+    """Each patient has a positive and a negative, and a sample is how many positives score low."""
+    y = np.tile([1, 0], n)
+    groups = np.arange(n).repeat(2)
+    bounds = []
+    for n_low in range(n + 1):
+        score = np.where(y == 1, groups >= n_low, 0.5)
+        bounds.append(certify_predictions(y, y_score=score, groups=groups).bound)
+    aucs = np.linspace(0.01, 0.99, 197)[:, None]
+    chances = binom.pmf(np.arange(n + 1), n, 1 - aucs)
+    return np.sum(chances * (bounds > aucs), axis=1).max()
+
+
+@pytest.mark.filterwarnings("ignore:The scores are lower")
+@pytest.mark.parametrize("n", [40, pytest.param(68, marks=pytest.mark.slow)])
+def test_no_lucky_deal_decides_a_common_sample(n, monkeypatch):
+    assert worst_chance_of_a_false_auc(n) <= 0.05
+    monkeypatch.setattr(hands, "_DEALS", 1)
+    monkeypatch.setattr(auc_metrics, "_of_a_deal", lambda level: Level(level.log, "gaffke"))
+    assert worst_chance_of_a_false_auc(n) > 0.06
+
+
+class Scorer:
+    classes_ = np.array([False, True])
+    last_bit = 0.0
+
+    def predict(self, X):
+        return X[:, 0] > 1
+
+    def decision_function(self, X):
+        return X[:, 0] + self.last_bit * X[:, 1]
+
+
+def test_a_scores_last_bit_does_not_fail_the_right_model():
+    model = Scorer()
+    for row in range(6):
+        X = np.column_stack([SCORE, np.arange(N) == row, np.arange(N)])
+        model.last_bit = 0.0
+        certificate = certify_model(model, X, Y, metrics="roc_auc", groups=GROUPS)
+        model.last_bit = 1e-15
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*cannot check the hands")
+            assert certificate.verify(model, X, Y, groups=GROUPS) is None

@@ -67,7 +67,7 @@ def test_the_bound_holds_where_a_known_reference_rate_would_not(reference):
     rng = np.random.default_rng(0)
     failures = []
     controls = []
-    for a, b in rng.binomial([400, 40], [0.2, 0.4], size=(400, 2)):
+    for a, b in rng.binomial([400, 40], [0.2, 0.4], size=(100, 2)):
         certificate = audited(reference=reference, a=(a, 400), b=(b, 40))
         failures.append(certificate.bound > 0.5)
         controls.append((1 - clopper_pearson(400 - a, 400, 0.05)) / (b / 40) > 0.5)

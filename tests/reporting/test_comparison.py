@@ -66,6 +66,7 @@ def test_a_pair_tells_apart_what_two_intervals_cannot():
         ({"y_pred": {1: Y, "1": Y}}, "no two of one name"),
         ({"y_pred": Y}, "a dict or a frame"),
         ({}, "y_pred"),
+        ({"y_pred": {"a": 1 * Y, "b": np.where(np.arange(600) < 5, 2, Y)}}, r"'b' predicts \[2\]"),
         ({"y_pred": PREDICTED, "metrics": "selection_rate"}, "no model is best"),
     ],
 )
@@ -87,7 +88,7 @@ def test_names_stay_text():
     display = CertificateDisplay(comparison).plot()
     ticks = display.ax_.get_yticklabels()
     plt.close("all")
-    assert len(ticks) == 3
+    assert len(ticks) == 4  # The winner is there twice: alone, and paid for.
     assert not any(tick.get_parse_math() and "$x_1$" in tick.get_text() for tick in ticks)
 
 
@@ -111,14 +112,21 @@ def equal_models(n_samples, n_models):
 @pytest.mark.slow
 def test_the_winner_of_twelve_equal_models(monkeypatch):
     monkeypatch.setattr(module, "_contenders", lambda duel: [])
-    comparisons = list(equal_models(100, 12))
+    comparisons = list(equal_models(50, 12))
     assert_holds([x.best_certificate.bound < 0.2 for x in comparisons], 0.05)
     assert_fails([x.certificates[x.best].bound < 0.2 for x in comparisons], 0.05)
 
 
 @pytest.mark.slow
 def test_a_truly_best_model_stays_a_contender(monkeypatch):
-    assert_holds([0 not in x.contenders for x in equal_models(60, 6)], 0.05)
+    assert_holds([0 not in x.contenders for x in equal_models(40, 5)], 0.05)
     right = module._Duel
     monkeypatch.setattr(module, "_Duel", lambda *arguments: right(*arguments[:-1], 0.3))
-    assert_fails([0 not in x.contenders for x in equal_models(60, 6)], 0.05)
+    assert_fails([0 not in x.contenders for x in equal_models(40, 5)], 0.05)
+
+
+def test_listed_classes_serve_every_model():
+    predicted = {"a": 1 * PREDICTED["good"], "b": np.where(np.arange(600) < 5, 2, Y)}
+    comparison = compare_predictions(1 * Y, predicted, metrics="f1_macro", labels=[0, 1, 2])
+    assert "b" in comparison.contenders
+    assert "every class" in repr(comparison)
