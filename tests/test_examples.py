@@ -20,6 +20,8 @@ from tests.helpers import predictions, slow_unless
 
 ROOT = Path(__file__).parents[1]
 EXPECTED = {
+    "clinical_table": r"(?s)recall on 1 .*ROC AUC minus the baseline's \| +9\.70% \| +\d\.\d\d% to",
+    "four_fifths": r"0\.49 to 0\.63 times",
     "fairness_audit": r"fairness_audit\.png",
     "quick_start": r"(?s)recommended.*is at most 1\.82%.*paper's own rule.*is at most 2\.\d\d%",
     "own_bound": r"at most [01]\.\d+ m",
@@ -53,8 +55,9 @@ def save_model_and_rows():
 )
 def test_example(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    if script.stem == "release_gate":
+    if script.stem in ("release_gate", "clinical_table", "four_fifths"):
         assert len(script.read_text().splitlines()) < 15
+    if script.stem == "release_gate":
         save_model_and_rows()
     runpy.run_path(str(script), run_name="__main__")
     plt.close("all")
@@ -120,6 +123,11 @@ def test_ambiguous_csv_is_refused(text, message, tmp_path, benchmark_module):
             ["--samples", "2", "--seeds", "1", "--search-rows", "100", "--large", "1000"],
             r"(?s)\| 3,000 rows \| f1 \| 0\.0 \|.*\| inf \|.*500 groups.*\| All \|.*Peak.*Gaffke",
         ),
+        (
+            "paired",
+            ["--samples", "1", "--only", "margins", "winner"],
+            r"(?s)\| f1_difference \| 0\.0 \|.*500 groups \| roc_auc.*is no contender",
+        ),
         ("copies", ["--seeds", "1"], r"\| easy \| 0\.0% \| 0 / 0 / 0 \| 1 / 1 / 1 \|"),
         (
             "tightness",
@@ -166,3 +174,11 @@ def test_bootstrap_figures_are_those_of_the_resampled_rows(benchmark_module):
     }
     found = benchmark.weighted_figures(rows, weights)
     assert {name: value.item() for name, value in found.items()} == pytest.approx(expected)
+
+
+def test_delongs_gain_is_scikit_learns(benchmark_module):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.random((200, 2)).round(1), columns=["score", "old_score"])
+    rows["positive"] = rng.random(200) < rows.score
+    new, old = (metrics.roc_auc_score(rows.positive, rows[x]) for x in ("score", "old_score"))
+    assert benchmark_module("paired").delong(rows)[0] == pytest.approx(new - old)
