@@ -65,6 +65,8 @@ def test_a_search_by_each_metric(name, groups):
     model = HammerGridSearchCV(GaussianNB(), GRID, metrics=name, cv=3, random_state=0)
     if METRICS[name].takes_class:
         model.set_params(pos_label="yes")
+    if name == "selection_rate_ratio":  # It is undefined for a model that flags nothing.
+        model.set_params(param_grid={"var_smoothing": [1e-9, 0.1]})
     model.fit(X, y, **columns)
     model = pickle.loads(pickle.dumps(model))
     certificate = Certificate.from_json(model.certificate_.to_json())

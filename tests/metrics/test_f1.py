@@ -73,7 +73,7 @@ def test_the_gate_asks_for_about_the_right_number_of_rows(subgroup):
 
 
 def test_a_metric_with_no_theorem_is_refused_before_anything_is_predicted():
-    with pytest.raises(ValueError, match="No theorem here bounds 'roc_auc'"):
+    with pytest.raises(ValueError, match="'roc_auc' has no bound here"):
         certify_model(Reads(99), X, Y, metrics=["f1", "roc_auc"], anytime=True)
 
 
