@@ -581,7 +581,7 @@ def _explanations(evidence: Evidence) -> list[str]:
     for measurement in evidence.measurements:
         metric = measurement.metric
         if isinstance(metric, Ratio):
-            texts.append("A ratio is the lowest subgroup's rate over the highest's.")
+            texts.append("Overall, a ratio is the lowest subgroup's rate over the highest's.")
         elif isinstance(metric, Gap):
             texts.append(
                 "A gap is the highest subgroup's rate minus the lowest's, among those that are "

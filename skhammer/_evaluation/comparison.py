@@ -19,6 +19,7 @@ from .._display.leaderboard import leaderboard_of
 from .._metrics import ROC_AUC_DIFFERENCE, metric_named
 from .._metrics.base import Level, Metric
 from .._metrics.counts import Predictions
+from .._metrics.measurements import default_positive
 from .._metrics.paired import Gain, RateGain
 from .._metrics.rates import Rate
 from .._typing import SubgroupsLike
@@ -160,6 +161,7 @@ def _read_alike(
     y_true: ArrayLike | None,
     predicted: dict[Hashable, Any],
     scores: dict[Hashable, Any],
+    pos_label: object,
     labels: ArrayLike | None,
     groups: ArrayLike | None,
     certificate: Certificate,
@@ -174,6 +176,8 @@ def _read_alike(
         for column in columns[name].truth, columns[name].predicted, columns[name].declared:
             classes.update([] if column is None else column.stored)
     listed = LabelColumn.listing("labels", sorted(classes))
+    if scores and pos_label is None:  # For the other class, the worst AUC would be the best.
+        default_positive(listed.stored, "pos_label")
     evidence = certificate._evidence
     gain = _gain_in(metric_to_count(evidence, evidence.lead, listed.stored, None, None))
     if gain is None:
@@ -236,7 +240,7 @@ def compare_predictions(
         ranks the models. None is the error rate or the cost, or with only scores the ROC AUC.
     pos_label : label, default=None
         The positive class, for those of `metrics` that have one. It has a default only where the
-        labels are 0 and 1, -1 and 1, or booleans. The AUC follows ``roc_auc_score``.
+        labels are 0 and 1, -1 and 1, or booleans.
     labels : array-like of shape (n_classes,), default=None
         Every class, if some may not occur in these rows. They are taken as they are.
     groups : array-like of shape (n_samples,), default=None
@@ -302,6 +306,6 @@ def compare_predictions(
     ranked = sorted(certificates, key=lambda name: _observed_loss(certificates[name]))
     certificates = {name: certificates[name] for name in ranked}
     winner = certificates[ranked[0]]
-    predictions, gain = _read_alike(y_true, predicted, scores, labels, groups, winner)
+    predictions, gain = _read_alike(y_true, predicted, scores, pos_label, labels, groups, winner)
     duel = _Duel(certificates, predictions, gain, delta / max(len(ranked) - 1, 1))
     return Comparison(certificates, ranked[0], reissue(winner, len(ranked), []), _contenders(duel))

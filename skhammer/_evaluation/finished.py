@@ -189,14 +189,16 @@ def _with_scores(
     """Add the scores of the positive class."""
     positive = cast(int, metrics.positive)
     scores, probabilities = read_scores(y_score, classes, positive, request.declared)
-    if any("probabilities" in metric.needs for metric in metrics.requested):
-        if probabilities is None:
-            raise ValueError(
-                "The two columns of y_score do not add up to 1, so they are no probabilities. For "
-                "logits, pass scipy.special.softmax(y_score, axis=1)."
-            )
-        if request.pos_label is None and not has_two_columns(y_score):
-            default_positive(classes.tolist(), "pos_label")  # Only the AUC has a convention.
+    needs = {need for metric in metrics.requested for need in metric.needs}
+    if "probabilities" in needs and probabilities is None:
+        raise ValueError(
+            "The two columns of y_score do not add up to 1, so they are no probabilities. For "
+            "logits, pass scipy.special.softmax(y_score, axis=1)."
+        )
+    # Only the AUC has a convention. In a difference, the wrong class would turn a loss into a gain.
+    needs_class = "probabilities" in needs or "baseline_scores" in needs
+    if needs_class and request.pos_label is None and not has_two_columns(y_score):
+        default_positive(classes.tolist(), "pos_label")
     check_direction(y_score, scores, predictions.truth == positive, classes[positive])
     return replace(predictions, scores=scores, probabilities=probabilities)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from skhammer import Certificate, certify_predictions
+from skhammer import Certificate, certificate_table, certify_predictions
 from tests.helpers import assert_fails, assert_holds, clopper_pearson
 from tests.metrics.oracles import corner_levels
 
@@ -54,6 +54,14 @@ def test_a_subgroup_may_be_selected_more_often_than_the_reference():
     assert claim.observed == pytest.approx((1600 / 2454) / (1522 / 3696))
     assert 1.5 < claim.bound < claim.observed
     certificate.require(RATIO, 0.8, subgroup="white")
+
+
+def test_a_table_has_each_subgroup_against_the_reference():
+    certificate = audited(reference="white", tiny=(1, 3), **COMPAS)
+    frame = certificate_table(certificate, metrics=RATIO, format="frame")
+    assert ["black" in claim for claim in frame["claim"]] == [False, True, False]
+    ends = frame.loc[1, ["interval_low", "interval_high"]].tolist()
+    assert ends == pytest.approx(certificate.interval(RATIO, subgroup="black"), abs=2e-6)
 
 
 def test_an_unknown_reference_is_refused_by_name():

@@ -130,3 +130,15 @@ def test_listed_classes_serve_every_model():
     comparison = compare_predictions(1 * Y, predicted, metrics="f1_macro", labels=[0, 1, 2])
     assert "b" in comparison.contenders
     assert "every class" in repr(comparison)
+
+
+@pytest.mark.filterwarnings("ignore:The scores are lower")
+def test_scores_are_not_ranked_for_a_class_that_was_guessed():
+    y = np.where(Y, "sick", "well")
+    with pytest.raises(ValueError, match="Name it with pos_label"):
+        compare_predictions(y, y_score=SCORES)
+    assert compare_predictions(y, y_score=SCORES, pos_label="sick").best != "weak"
+    pair = {"y_score": SCORES["weak"], "baseline_score": SCORES["good"]}
+    with pytest.raises(ValueError, match="Name it with pos_label"):
+        certify_predictions(y, **pair)
+    assert certify_predictions(y, **pair, pos_label="sick").claim("roc_auc_difference").bound < 0
