@@ -25,9 +25,11 @@ ESTIMATORS = [
     HammerSearchCV(DecisionTreeClassifier(), {"max_depth": [3, 4]}, n_splits=2, inner_cv=2),
     HammerGridSearchCV(DecisionTreeClassifier(), {"max_depth": [3, 4]}),
     HammerRandomizedSearchCV(LogisticRegression(), {"C": [1, 2, 3]}, n_iter=2, cv=3),
-    HammerThresholdClassifier(LogisticRegression(), min_recall=0.5, cv=2, delta=0.5),
-    HammerThresholdClassifier(DecisionTreeClassifier(), min_recall=0.3, cv=2, delta=0.5),
-    HammerThresholdClassifier(LogisticRegression(), min_precision=0.6, cv=3),
+    HammerThresholdClassifier(LogisticRegression(), min_recall=0.5, pos_label=1, cv=2, delta=0.5),
+    HammerThresholdClassifier(
+        DecisionTreeClassifier(), min_recall=0.3, pos_label=1, cv=2, delta=0.5
+    ),
+    HammerThresholdClassifier(LogisticRegression(), min_precision=0.6, pos_label=1, cv=3),
     HammerSelectiveClassifier(LogisticRegression(), cv=3),
     SelectHammerFdr(),
 ]
@@ -53,7 +55,9 @@ def expected_failures(estimator):
         reason = (
             "They want the threshold at probability 1/2, which only a full tree's scores allow."
         )
-        failures |= dict.fromkeys(["check_classifiers_train", "check_classifiers_classes"], reason)
+        failures["check_classifiers_train"] = reason
+    if isinstance(estimator, HammerThresholdClassifier):
+        failures["check_classifiers_classes"] = "No one pos_label suits each of its sets of labels."
     return failures
 
 
