@@ -40,7 +40,7 @@ QUICK = [
     HammerSearchCV(GaussianNB(), {}, n_splits=2),
     HammerGridSearchCV(GaussianNB(), {}, cv=2),
     HammerRandomizedSearchCV(GaussianNB(), {"var_smoothing": [1e-9]}, n_iter=1, cv=2),
-    HammerThresholdClassifier(GaussianNB(), min_recall=0.5, cv=2, delta=0.5),
+    HammerThresholdClassifier(GaussianNB(), min_recall=0.5, pos_label=1, cv=2, delta=0.5),
     HammerSelectiveClassifier(GaussianNB(), cv=2),
     SelectHammerFdr(),
 ]
