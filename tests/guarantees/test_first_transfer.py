@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import binom
 
 from skhammer import Certificate, certify, certify_model, transfer_certificate
+from skhammer._checks import transfers
 from tests.helpers import Reads, assert_fails, assert_holds, clopper_pearson
 from tests.metrics.oracles import corner_levels, two_counts
 
@@ -153,12 +154,13 @@ def rows(n_misses, n_false_alarms, n):
 
 
 @pytest.mark.slow
-def test_each_gate_after_a_transfer_has_its_own_delta():
+def test_each_gate_after_a_transfer_has_its_own_delta(monkeypatch):
     """The source errs on 30% of each class, and the many fresh rows show just that.
 
     Each new model misses one limit, and clears the other by far. A user who has seen the source's
     rows picks the one whose fault their luck will hide.
     """
+    monkeypatch.setattr(transfers, "_SIGNIFICANCE", 0)  # Or the labels refute a lucky source.
     fresh = rows(9000, 81_000, 300_000)
 
     def fails(column, n_misses, n_false_alarms):
