@@ -40,11 +40,12 @@ def next_look(row: float, n_rows: int) -> float:
 
 def most_errors(n_rows: int, *, anytime: bool) -> np.ndarray:
     """Return the most errors that pass the gate at each look, or -1. It never falls with rows."""
+    rng = np.random.default_rng(0)  # Sorted rows would be refused.
     most = []
     errors = -1
     for n in range(LOOK, n_rows + 1, LOOK):
         while True:
-            labels = as_labels(np.arange(n) <= errors)
+            labels = as_labels(rng.permutation(n) <= errors)
             if certify_predictions(*labels, anytime=anytime, delta=DELTA).bound > GATE_LIMIT:
                 break
             errors += 1

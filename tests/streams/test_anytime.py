@@ -190,8 +190,10 @@ def test_the_chance_of_ever_being_false(rate):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["cost", "difference", "new subgroups"])
-def test_stopping_where_the_rows_flatter_the_model_most(kind):
+def test_stopping_where_the_rows_flatter_the_model_most(kind, monkeypatch):
     """The truth is at the limit. The control is the usual bound, at the same stop."""
+    # Subgroups that come in turn would be refused, but the bound must hold for them too.
+    monkeypatch.setattr("skhammer._checks.sampling._is_sorted", lambda _: False)
     passed, rows = {True: [], False: []}, np.arange(4000)
     for seed in range(120):
         y, u = (rng := np.random.default_rng(seed)).integers(2, size=4000), rng.random(4000)
