@@ -169,7 +169,8 @@ def test_frame_with_text(kind):
     ids=str,
 )
 def test_labels(labels, kind, model):
-    hammer = fit(KINDS[kind](model), X, np.asarray(labels)[Y])
+    positive = {"pos_label": labels[1]} if kind == "threshold" else {}
+    hammer = fit(KINDS[kind](model, **positive), X, np.asarray(labels)[Y])
     check(hammer, X)
     label, probabilities, *_ = run(hammer, X).values()
     assert label.tolist() == hammer.predict(X).tolist()
