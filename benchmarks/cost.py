@@ -111,7 +111,7 @@ def copies() -> None:
     samples = {"no": np.arange(len(y)), "half": np.arange(len(y)) // 2}
     for amount, rows in samples.items():
         for table in X[rows], pd.DataFrame(X[rows]):
-            data = Dataset.check(table, y[rows], None, None, [{}], [])
+            data = Dataset.check(table, y[rows], None)
             predictions = predict_rows(model, replace(data, X=X[rows]), model.held_out_)
             training = Training(data.codes, None, trained, lambda _, same=predictions: same)
             ours = partial(check_copies, table, predictions, training=training)

@@ -6,24 +6,22 @@ import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from datasets import Table, load
-from runs import Records, as_arrays, mean, print_header, print_row, ratio, with_error
+from runs import Records, as_arrays, print_header, print_row
 from sklearn.base import BaseEstimator, clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
-from tightness import FAMILIES
 
-from skhammer import Claim, HammerGridSearchCV, certify_predictions, cross_certify
+from skhammer import Claim, certify_predictions
 
 MODELS = {
     "linear": make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
@@ -89,7 +87,7 @@ def weighted_auc(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -
     return np.einsum("ij,ij->j", positive_weights, beaten) / n_pairs
 
 
-def weighted_figures(rows: pd.DataFrame, weights: np.ndarray) -> Figures:
+def weighted_figures(rows: pd.DataFrame, weights: np.ndarray, n_classes: int) -> Figures:
     """Compute the metrics without the library. One that is undefined is NaN."""
     label = rows.label.to_numpy()
     predicted = rows.predicted.to_numpy()
@@ -111,7 +109,7 @@ def weighted_figures(rows: pd.DataFrame, weights: np.ndarray) -> Figures:
         "brier": brier / len(rows),
         "roc_auc": weighted_auc(positive, score, weights),
         "balanced_accuracy": np.nanmean(hits / true, axis=0),
-        "f1_macro": np.nanmean(2 * hits / (true + called), axis=0),
+        "f1_macro": np.nansum(2 * hits / (true + called), axis=0) / n_classes,
     }
     if "sex" in rows:
         among = positive & (rows.sex.to_numpy() == rows.sex.unique()[:, None])
@@ -122,9 +120,9 @@ def weighted_figures(rows: pd.DataFrame, weights: np.ndarray) -> Figures:
 
 def sample_rows(population: pd.DataFrame, weights: np.ndarray, rng: np.random.Generator) -> Sample:
     rows = population.iloc[rng.integers(len(population), size=len(weights))]
-    figures = weighted_figures(rows, weights)
     of_all_classes = ["balanced_accuracy", "f1_macro"]
     classes = np.union1d(population.label, population.predicted)
+    figures = weighted_figures(rows, weights, classes.size)
     certify = partial(certify_predictions, rows.positive, rows.flagged, labels=[False, True])
     one = certify(y_score=rows.score, metrics=["f1", "brier", "roc_auc"], cost_matrix=COSTS)
     every = certify_predictions(rows.label, rows.predicted, metrics=of_all_classes, labels=classes)
@@ -244,7 +242,8 @@ def margins(args: argparse.Namespace) -> None:
         _, labels = table
         for name, model in MODELS.items():
             population = make_population(model, table)
-            truth = weighted_figures(population, np.ones((len(population), 1)))
+            n_classes = np.union1d(population.label, population.predicted).size
+            truth = weighted_figures(population, np.ones((len(population), 1)), n_classes)
             error = float(np.mean(population.label != population.predicted))
             truth["error"] = np.array([error])
             draws = []
@@ -259,88 +258,6 @@ def margins(args: argparse.Namespace) -> None:
                     for verdict in judge(draw(rng), truth):
                         records.append(run | verdict)
     summarize_margins(records)
-
-
-def patients(args: argparse.Namespace) -> None:
-    """Bound F1 where each patient is sick or not, and has a chance of a flag for all images."""
-    rng = np.random.default_rng(0)
-    share_sick = 0.3
-    print("| Patients | True F1 | False, % | Bootstrap's false, % | Margin / bootstrap's |")
-    print("|--:|--:|--:|--:|--:|")
-    for n, (recall, alarms) in product((100, N_GROUPS), ((0.7, 0.1), (0.85, 0.05), (0.95, 0.02))):
-        weights = resampling_weights(n, rng)
-        flags = share_sick * recall + (1 - share_sick) * alarms
-        f1 = 2 * share_sick * recall / (share_sick + flags)
-        verdicts = []
-        for _ in range(4 * args.samples):
-            groups = np.arange(n).repeat(rng.integers(1, 8, size=n, endpoint=True))
-            sick = rng.random(n) < share_sick
-            usual = np.where(sick, recall, alarms)
-            chances = rng.beta(usual, 1 - usual)  # A correlation of a half.
-            flagged = rng.random(groups.size) < chances[groups]
-            sample = grouped_f1(sick[groups], flagged, groups, weights)
-            verdicts += judge(sample, {"f1": np.array([f1])})
-        means = pd.DataFrame(verdicts).mean(numeric_only=True)
-        shares = f"{100 * means['false']:.1f} | {100 * means.bootstrap_false:.1f}"
-        print(f"| {n} | {f1:.2f} | {shares} | {means.margin / means.bootstrap_margin:.2f} |")
-
-
-def search_once(X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
-    """Give both searches the same half of the rows, and test them on the other."""
-    estimator = FAMILIES["svc"].estimator
-    grid = FAMILIES["svc"].space(X.shape[1])
-    run = partial(cross_certify, X=X, y=y, n_repeats=1, test_size=0.5, random_state=seed)
-    results = {
-        "ours": run(HammerGridSearchCV(estimator, grid, metrics="f1")),
-        "holdout": run(GridSearchCV(estimator, grid, scoring="f1"), holdout_size=0.4, metrics="f1"),
-    }
-    figures = {}
-    for method, result in results.items():
-        # The bound is the least F1, and test_risk is 1 - F1. The table has both as losses.
-        figures[f"{method} bound"] = 1 - float(result["bound"][0])
-        figures[f"{method} test_risk"] = float(result["test_risk"][0])
-        figures[f"{method} guaranteed"] = float(result["guaranteed"][0])
-    return figures
-
-
-def search(args: argparse.Namespace) -> None:
-    n = 2 * args.search_rows
-    records = []
-    for data, table in load(args.folder):
-        X, codes = as_arrays(table)
-        if codes.max() == 1 and codes.size >= n:
-            y = (codes == positive_class(codes)).astype(int)
-            for seed in range(args.seeds):
-                rows = np.random.default_rng(seed).permutation(y.size)[:n]
-                records.append({"data": data, "seed": seed, **search_once(X[rows], y[rows], seed)})
-    if not records:
-        print(f"\nNo two-class set has {n:,} rows for the search. Pass smaller --search-rows.")
-        return
-    summarize_search(records)
-
-
-def summarize_search(records: Records) -> None:
-    table = pd.DataFrame(records).set_index(["data", "seed"])
-    print()
-    print_header(
-        "Data",
-        "1 - bound, %",
-        "Holdout's",
-        "Ratio",
-        "1 - unseen F1, %",
-        "Holdout's",
-        "Guaranteed, ours and holdout",
-    )
-    for data, part in [*table.groupby("data"), ("All", table)]:
-        print_row(
-            data,
-            with_error(part[["ours bound"]], mean, ".2f"),
-            with_error(part[["holdout bound"]], mean, ".2f"),
-            with_error(part[["ours bound", "holdout bound"]], ratio, ".3f"),
-            with_error(part[["ours test_risk"]], mean, ".2f"),
-            with_error(part[["holdout test_risk"]], mean, ".2f"),
-            f"{part['ours guaranteed'].mean():.0%}, {part['holdout guaranteed'].mean():.0%}",
-        )
 
 
 def simulate(n: int, seed: int, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -393,25 +310,15 @@ def cost(args: argparse.Namespace) -> None:
         for n in args.large // 4, args.large:
             peak = peak_megabytes(partial(bounds, y[:n], predicted[:n], score[:n], labels[1]))
             print(f"  Peak memory at {n:,} rows: {peak:.1f} MB")
-    for n in args.rows:
-        pairs = []
-        for seed in range(50):  # New rows each time, so that nothing is cached.
-            y, predicted, score = simulate(n, seed, numbers)
-            gaffke = partial(certify_predictions, y, y_score=score, metrics="brier")
-            binomial = partial(certify_predictions, y, predicted)
-            pairs.append((seconds(gaffke), seconds(binomial)))
-        print_times(f"A certificate by Gaffke's bound / a binomial one, {n:,} rows", pairs)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (margins, patients, search, cost)}
+    parts = {part.__name__: part for part in (margins, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="as for real_data.py")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--rows", type=int, nargs="+", default=[300, 3000], help="of a sample")
     parser.add_argument("--samples", type=int, default=150, help="for each set, model and size")
-    parser.add_argument("--search-rows", type=int, default=800)
-    parser.add_argument("--seeds", type=int, default=20, help="of the search")
     parser.add_argument("--large", type=int, default=10**6, help="the rows to time")
     args = parser.parse_args()
     # Samples lack rare classes, and some sets have repeated rows.

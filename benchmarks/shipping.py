@@ -1,8 +1,6 @@
-"""Measure what it costs to certify the model that ships: a refit, a copy or a successor."""
+"""Measure what it costs to certify the model that ships: a refit or a successor."""
 
 import argparse
-import copy
-import re
 import time
 import warnings
 from itertools import product
@@ -55,65 +53,27 @@ PEER = "scikit-learn"
 HOLDOUT = "holdout"
 MEMBER = "refit=False"
 REFIT = "refit=True"
-LABELLED = "with labels"
 SUCCESSOR = "successor"
 MATCH = "Random labels that match the transfer"
-COPIES = {MEMBER: "copy of refit=False", REFIT: "copy of refit=True"}
-PARTS = {"member": "A member's", "change": "Change to this model"}
 
 
 def count(means: pd.DataFrame) -> float:
     return float(means.iloc[:, 0].mean())
 
 
-def worst(means: pd.DataFrame) -> float:
-    return float(100 * means.iloc[:, 0].max())
-
-
-# Each table's columns: the heading, the statistic, its format, the figure and its methods.
-TABLES: dict[str, list[tuple[str, Statistic, str, str, list[str]]]] = {
-    "Error and time": [
-        ("scikit-learn's error, %", mean, ".2f", "error", [PEER]),
-        ("Refit's error - that, points", gap, "+.2f", "error", [REFIT, PEER]),
-        ("`refit=False`'s error - that, points", gap, "+.2f", "error", [MEMBER, PEER]),
-        ("Refit's time / scikit-learn's", ratio, ".2f", "time", [REFIT, PEER]),
-    ],
-    "The refit's bound": [
-        ("Holdout's bound, %", mean, ".2f", "bound", [HOLDOUT]),
-        ("Refit's bound, %", mean, ".2f", "bound", [REFIT]),
-        ("A member's part, %", mean, ".2f", "member", [REFIT]),
-        ("The change's part, %", mean, ".2f", "change", [REFIT]),
-        ("Refit / holdout", ratio, ".3f", "bound", [REFIT, HOLDOUT]),
-        ("`refit=False`'s bound, %", mean, ".2f", "bound", [MEMBER]),
-        ("`refit=False` / holdout", ratio, ".3f", "bound", [MEMBER, HOLDOUT]),
-    ],
-    "With labels where the models differ": [
-        ("Bound, %", mean, ".2f", "bound", [LABELLED]),
-        ("Bound / holdout", ratio, ".3f", "bound", [LABELLED, HOLDOUT]),
-        ("Labels", count, ".0f", "labels", [LABELLED]),
-    ],
-    "An exact copy": [
-        ("Of `refit=False`, points", mean, ".2f", "cost", [COPIES[MEMBER]]),
-        ("On the worst set", worst, ".2f", "cost", [COPIES[MEMBER]]),
-        ("Of `refit=True`, points", mean, ".2f", "cost", [COPIES[REFIT]]),
-        ("On the worst set", worst, ".2f", "cost", [COPIES[REFIT]]),
-    ],
-}
+# Each column's heading, its statistic, its format, the figure and its methods.
+COLUMNS: list[tuple[str, Statistic, str, str, list[str]]] = [
+    ("Bound / holdout's", ratio, ".2f", "bound", [REFIT, HOLDOUT]),
+    ("With `refit=False`", ratio, ".2f", "bound", [MEMBER, HOLDOUT]),
+    ("Error - scikit-learn's, points", gap, "+.2f", "error", [REFIT, PEER]),
+    ("With `refit=False`", gap, "+.2f", "error", [MEMBER, PEER]),
+    ("Time / scikit-learn's", ratio, ".2f", "time", [REFIT, PEER]),
+]
 
 
 def facts(certificate: Certificate) -> dict[str, Any]:
     caveats = " ".join(certificate.caveats)
     return {"bound": certificate.bound, "guaranteed": certificate.guaranteed, "caveats": caveats}
-
-
-def parts(certificate: Certificate) -> dict[str, float]:
-    """Read the two parts of a refit's bound from its printout."""
-    text = str(certificate)
-    bounds = {}
-    for key, name in PARTS.items():
-        match = re.search(rf"{name} +\S+ +([\d.]+)%", text)
-        bounds[key] = float(match[1]) / 100
-    return bounds
 
 
 def label_differences(
@@ -151,17 +111,7 @@ def measure_refit(
     figures[MEMBER] = fit(member, labelled)
     figures[MEMBER] |= facts(member.certificate_)
     figures[REFIT] = fit(refit, labelled, X_unlabeled=X[unlabelled])
-    figures[REFIT] |= facts(refit.certificate_) | parts(refit.certificate_)
-    refitted = refit.best_estimator_
-    figures[LABELLED] = label_differences(member, refitted, X[unlabelled], y[unlabelled])
-    figures[LABELLED]["error"] = figures[REFIT]["error"]
-    # A copy takes rows that its source's certificate has not used.
-    for name, source, spare in ((MEMBER, member, order[n:]), (REFIT, refit, rest)):
-        if spare.size >= args.fresh:
-            twin = copy.deepcopy(source.best_estimator_)
-            carried = transfer_certificate(source, twin, X[spare[: args.fresh]])
-            cost = carried.bound - source.certificate_.bound
-            figures[COPIES[name]] = {**facts(carried), "cost": cost}
+    figures[REFIT] |= facts(refit.certificate_)
     return figures
 
 
@@ -220,8 +170,6 @@ def measure(run: dict[str, Any], X: np.ndarray, y: np.ndarray, args: argparse.Na
 
 def select(records: pd.DataFrame, figure: str, methods: list[str]) -> pd.DataFrame:
     """Return a figure of some methods, on the sets and seeds where all of them have it."""
-    if figure not in records:
-        return pd.DataFrame()
     return by_method(records, figure).reindex(columns=methods).dropna()
 
 
@@ -229,26 +177,19 @@ def summarize_refits(records: pd.DataFrame) -> None:
     settings = {}
     for (family, n), part in records.groupby(["family", "rows"], sort=False):
         settings[f"{family}, {n:,}"] = part
-    for title, columns in TABLES.items():
-        print(f"\n{title}\n")
-        headings = [heading for heading, *_ in columns]
-        print_header("Model, rows", *headings)
-        for name, part in settings.items():
-            cells = []
-            for _, statistic, spec, figure, methods in columns:
-                table = select(part, figure, methods)
-                if table.empty:
-                    cells.append("")
-                else:
-                    cells.append(with_error(table, statistic, spec))
-            print_row(name, *cells)
+    print_header("Model, rows", *(heading for heading, *_ in COLUMNS))
+    for name, part in settings.items():
+        cells = []
+        for _, statistic, spec, figure, methods in COLUMNS:
+            cells.append(with_error(select(part, figure, methods), statistic, spec))
+        print_row(name, *cells)
     print("\nRefit / holdout (and the refit's error - scikit-learn's) by set\n")
     for name, part in settings.items():
         bounds = select(part, "bound", [REFIT, HOLDOUT])
         errors = select(part, "error", [REFIT, PEER])
         print(f"{name}, {part.seed.nunique()} seeds:", list_by_set(bounds, errors))
     print()
-    for method in (HOLDOUT, MEMBER, REFIT, LABELLED):
+    for method in (HOLDOUT, MEMBER, REFIT):
         runs = records[records.method == method]
         n_over = np.count_nonzero(runs.error > runs.bound)
         print(f"{method}: unseen error over the bound in {n_over}/{len(runs)}")
@@ -295,7 +236,7 @@ def main() -> None:
     parser.add_argument("folder", nargs="?", type=Path, help="as for real_data.py")
     parser.add_argument("--rows", type=int, nargs="+", default=[500, 2000], help="with labels")
     parser.add_argument("--unlabelled", type=int, default=3000, help="the rows for a refit")
-    parser.add_argument("--fresh", type=int, default=10_000, help="for a copy or a successor")
+    parser.add_argument("--fresh", type=int, default=10_000, help="for a successor")
     names = [*FAMILIES, SUCCESSOR]
     parser.add_argument("--families", nargs="+", choices=names, default=names)
     parser.add_argument("--successor-on", default="adult", help="the set for the successor")

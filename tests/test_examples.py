@@ -132,8 +132,8 @@ def test_ambiguous_csv_is_refused(text, message, tmp_path, benchmark_module):
         ),
         (
             "metrics",
-            ["--samples", "2", "--seeds", "1", "--search-rows", "100", "--large", "1000"],
-            r"(?s)\| 3,000 rows \| f1 \| 0\.0 \|.*\| inf \|.*500 groups.*\| All \|.*Peak.*Gaffke",
+            ["--samples", "2", "--large", "1000"],
+            r"(?s)\| 3,000 rows \| f1 \| 0\.0 \|.*\| inf \|.*500 groups.*Peak",
         ),
         (
             "paired",
@@ -184,7 +184,7 @@ def test_bootstrap_figures_are_those_of_the_resampled_rows(benchmark_module):
         "f1_macro": metrics.f1_score(drawn.label, drawn.predicted, average="macro"),
         "recall_gap": np.ptp(drawn[drawn.positive].groupby("sex").flagged.mean().to_numpy()),
     }
-    found = benchmark.weighted_figures(rows, weights)
+    found = benchmark.weighted_figures(rows, weights, np.union1d(drawn.label, drawn.predicted).size)
     assert {name: value.item() for name, value in found.items()} == pytest.approx(expected)
 
 

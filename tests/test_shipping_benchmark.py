@@ -30,14 +30,14 @@ def test_every_table_is_filled_and_a_second_run_resumes(run, tmp_path):
     options = "--rows 100 --unlabelled 200 --fresh 300 --seeds 1 --families linear successor"
     options = [*options.split(), "--records", str(tmp_path / "records")]
     printed = run(*options)
-    assert len(re.findall(rf"(?m)^\| linear, 100 \|({FIGURE})+$", printed)) == 4
+    assert len(re.findall(rf"(?m)^\| linear, 100 \|({FIGURE})+$", printed)) == 1
     picked, all_labels = (
         re.search(rf"\| Transfer, {how} \| (\d+) \| ([\d.]+) \|", printed)
         for how in ("labels where they differ", "all labels")
     )
     assert int(picked[1]) < int(all_labels[1]) == 300
     assert picked[2] == all_labels[2]
-    assert "Not guaranteed: 0 of 11 certificates" in printed
+    assert "Not guaranteed: 0 of 8 certificates" in printed
 
     saved = (tmp_path / "records").read_text()
     assert run(*options) == printed
