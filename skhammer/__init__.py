@@ -13,12 +13,13 @@ from ._estimators.selector import SelectHammerFdr
 from ._estimators.targets import HammerSelectiveClassifier, HammerThresholdClassifier
 from ._evaluation.certificate import Certificate
 from ._evaluation.comparison import Comparison, compare_predictions
+from ._evaluation.display import CertificateDisplay
 from ._evaluation.finished import certify_model, certify_predictions
 from ._evaluation.losses import certify, certify_draw, certify_set
 from ._evaluation.monitor import RiskMonitor
 from ._evaluation.nesting import get_certificate, neg_bound_scorer
 from ._evaluation.planning import required_samples
-from ._evaluation.reports import CertificateDisplay, certificate_table
+from ._evaluation.reports import certificate_table
 from ._evaluation.sets import SetCertificate
 from ._evaluation.transfer import transfer_certificate
 from ._onnx.export import export_onnx

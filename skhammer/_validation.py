@@ -5,7 +5,8 @@ import math
 import reprlib
 import sys
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import TypeGuard
 
@@ -52,6 +53,17 @@ def extend_message(error: Exception, more: str) -> None:
         error.add_note(more)
 
 
+@contextmanager
+def explaining(more: str) -> Iterator[None]:
+    """Add these words, if there are any, to an error that is raised within."""
+    try:
+        yield
+    except Exception as error:
+        if more:
+            extend_message(error, more)
+        raise
+
+
 def is_number(value: object) -> TypeGuard[float]:
     """Tell whether this is a real number. A bool is not."""
     return isinstance(value, Real) and not isinstance(value, bool)
@@ -73,6 +85,13 @@ def check_integer(name: str, value: object, minimum: int) -> int:
     if not (is_integer(value) and value >= minimum):
         raise invalid(name, value, f"an integer of at least {minimum}")
     return int(value)
+
+
+def check_flag(name: str, value: object) -> bool:
+    """Return True or False, and refuse what would only count as one of them."""
+    if not isinstance(value, bool | np.bool_):
+        raise invalid(name, value, "True or False")
+    return bool(value)
 
 
 def check_positive(name: str, value: object) -> float:

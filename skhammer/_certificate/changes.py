@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from .. import _validation as validation
 from .._metrics import ERROR, F1, FALSE_POSITIVE_RATE, NPV, PRECISION, RECALL, SELECTION_RATE
-from .._metrics.base import BINOMIAL, Metric
+from .._metrics.base import Metric
 from .._metrics.counts import UNLABELLED
+from .._metrics.methods import BINOMIAL
 from .._metrics.rates import Outcome, Rate
 from .._stats import gaffke, tails
 from .._typing import Codes, Floats, Ints

@@ -208,8 +208,8 @@ class DrawRule:
 
     delta: float
     size_prior: SizePrior
-    posterior: PosteriorLike
-    temperature: float | None
+    posterior: PosteriorLike | Floats  # A rule, or else a weight for each member.
+    temperature: float | None = None
 
     @classmethod
     def check(
@@ -227,7 +227,7 @@ class DrawRule:
             if posterior == "auto":
                 posterior = resolved._default_posterior
         if isinstance(temperature, str) and temperature == "auto":
-            return cls(validation.check_delta(delta), resolved, posterior, None)
+            return cls(validation.check_delta(delta), resolved, posterior)
         if not (validation.is_number(temperature) and temperature > 0):
             raise validation.invalid("temperature", temperature, "'auto' or a number above 0")
         if posterior != "gibbs":
@@ -240,8 +240,11 @@ class DrawRule:
     def _weigh(self, pool: ScoredPool) -> tuple[Floats, float | None]:
         """Return the posterior, and its temperature if it has one."""
         hypotheses = pool.hypotheses(math.log(self.delta))
+        if isinstance(self.posterior, np.ndarray):
+            return posteriors.custom(hypotheses, self.posterior), None
         if callable(self.posterior):
-            return posteriors.custom(hypotheses, self.posterior, pool.metric.max_loss), None
+            weights = self.posterior(hypotheses.risks * pool.metric.max_loss)
+            return posteriors.custom(hypotheses, weights), None
         if self.posterior == "top":
             return self.size_prior._top_posterior(hypotheses), None
         temperature = self.temperature

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from .._metrics import RECALL
-from .._metrics.base import ANYTIME, BY_WEIGHTS, DERIVED, TRIVIAL, Level
+from .._metrics.base import Level
 from .._metrics.measurements import CLASSES, Measurement
+from .._metrics.methods import ANYTIME, BY_WEIGHTS, DERIVED, TRIVIAL
 from .._typing import Floats, Json
 from .claims import Claim, as_subject, claims_from, on_side, subject_of
 from .selection import NoSelection, Selection

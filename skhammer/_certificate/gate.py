@@ -10,11 +10,11 @@ from .._metrics import ERROR
 from .._metrics.base import Sampling
 from .._metrics.differences import N_UNLABELLED, argument_of
 from .._metrics.measurements import LEAD, Measurement
-from .._metrics.targets import COMPLEMENT
+from .._metrics.methods import COMPLEMENT
 from .claims import Claim, subject_of
 from .evidence import Evidence
 from .selection import NoSelection, Selection
-from .thresholds import ThresholdDraw
+from .threshold_draw import ThresholdDraw
 from .transfer import Transfer
 
 _FACTORS = np.geomspace(1, validation.MAX_ROWS, 4000).tolist()
@@ -22,7 +22,7 @@ _LABEL = "Label the rows where the two models differ: until then they count agai
 _STRICTER = "This bound is never better than the target. Fit with a stricter target"
 
 
-def check_limit(evidence: Evidence, claim: Claim, limit: object) -> float:
+def read_limit(evidence: Evidence, claim: Claim, limit: object) -> float:
     """Refuse a limit that every model meets, such as 1 or 5 meant as a percentage."""
     metric = evidence.measurement_of(claim).metric
     lowest = metric.range[0]
@@ -33,7 +33,7 @@ def check_limit(evidence: Evidence, claim: Claim, limit: object) -> float:
     wanted = f"from {lowest:g} to {highest:g}"
     if validation.is_number(limit) and limit == worst:
         wanted += f", but not {worst:g}, which every model meets"
-    if metric.is_rate:
+    if metric.is_share:
         wanted = f"a rate, such as 0.05 for 5%, {wanted}"
     raise validation.invalid("limit", limit, wanted)
 

@@ -3,9 +3,10 @@
 import math
 from dataclasses import replace
 
-from .._metrics.base import BINOMIAL, DERIVED, TRIVIAL, Level, one_minus
+from .._metrics.base import Level, one_minus
 from .._metrics.differences import N_UNLABELLED, argument_of
 from .._metrics.measurements import Measurement
+from .._metrics.methods import BINOMIAL, DERIVED, TRIVIAL
 from .._stats.tails import FRACTIONAL
 from .claims import Claim, subject_of
 from .evidence import Evidence

@@ -14,17 +14,19 @@ import numpy as np
 
 from .. import _validation as validation
 from .._metrics import FALSE_POSITIVE_RATE, PRECISION, RECALL
-from .._metrics.base import (
+from .._metrics.base import Level, Metric, Sampling, planned_upper
+from .._metrics.measurements import Measurement
+from .._metrics.methods import (
+    BAYES,
     BINOMIAL,
+    COMPLEMENT,
+    FIXED_SEQUENCE,
+    HARMONIC,
+    ORDER_STATISTIC,
     UNDER_A_THRESHOLD,
     UNIFORM,
-    Level,
-    Metric,
-    Sampling,
-    planned_upper,
 )
-from .._metrics.measurements import Measurement
-from .._metrics.targets import BAYES, COMPLEMENT, FIXED_SEQUENCE, HARMONIC, ORDER_STATISTIC, Target
+from .._metrics.targets import Target
 from .._stats import tails, thresholds
 from .._stats.size_priors import FractionPrior, SizePrior, log_levels
 from .._stats.thresholds import Run
@@ -59,9 +61,9 @@ class ThresholdDraw(PoolDraw):
         return self.promised[0].counts.extra
 
     @property
-    def rate(self) -> float:
+    def loss_limit(self) -> float:
         """The limit on the leading loss that the user asked for."""
-        return self.target.rate(self.proof["target"])
+        return self.target.loss_limit(self.proof["target"])
 
     @property
     def positive(self) -> Subject:
@@ -88,7 +90,7 @@ class ThresholdDraw(PoolDraw):
             promise = self.promised[place]
             upper = self.upper(promise, replace(level, method=promise.method))
             # A target of 0.2 stands for the decimal, whose complement is 0.8 and no last bit less.
-            return np.where(upper == self.rate, 1 - round(1 - self.rate, 15), upper)
+            return np.where(upper == self.loss_limit, 1 - round(1 - self.loss_limit, 15), upper)
         log_level = float(level.log)
         if measurement is self.promised[0]:
             upper = np.array([self._upper_of_lead(log_level)])
@@ -113,12 +115,12 @@ class ThresholdDraw(PoolDraw):
     def _upper_of_lead(self, log_level: float) -> float:
         """It is the target if that was proved at this level, and is never reported as better."""
         if self.proof["proved"] and log_level >= self.planned_log_level:
-            return self.rate
+            return self.loss_limit
         if self.proof["proved"] and self.target.method == FIXED_SEQUENCE and self.n_choices == 1:
             # A transfer took some of the level. Each test that passed also passes at this rate.
             power = log_level / self.planned_log_level
-            return min(-math.expm1(power * math.log1p(-self.rate)) * (1 + 1e-12), 1.0)
-        return max(self._upper_at(self.promised[0], log_level), self.rate)
+            return min(-math.expm1(power * math.log1p(-self.loss_limit)) * (1 + 1e-12), 1.0)
+        return max(self._upper_at(self.promised[0], log_level), self.loss_limit)
 
     def _upper_at(self, measurement: Measurement, log_level: float) -> float:
         """Bound one of the target's own measurements, or an F1, at any level."""
@@ -169,13 +171,13 @@ class ThresholdDraw(PoolDraw):
     def _allowed(self) -> int:
         """The most losses that an order statistic can have, ties or not. -1 for the safe rule."""
         size = self.promised[0].counts.size
-        return thresholds.allowed_losses(size, self.rate, self.planned_log_level)
+        return thresholds.allowed_losses(size, self.loss_limit, self.planned_log_level)
 
     def uppers_if_drawn(self) -> Floats:
         is_proved = log_levels(self._log_factors, self.log_delta) >= self.planned_log_level
         if self.target.method == FIXED_SEQUENCE:  # One that let no row through proved nothing.
             is_proved &= self.pool.counts.sizes > 0
-        uppers = np.where(is_proved, self.rate, 1.0)
+        uppers = np.where(is_proved, self.loss_limit, 1.0)
         return np.where(self.posterior > 0, uppers, np.nan)
 
     def check(self) -> None:
@@ -201,6 +203,6 @@ class ThresholdDraw(PoolDraw):
         validation.check_integer("n_thresholds", self.proof["n_thresholds"], 1)
         tests = [(0, 0), *zip(run.losses, run.counts, strict=True)]
         ends_here = tests[-1] == (counts.total, counts.size)
-        if not (ends_here and run.passes(self.rate, self.planned_log_level)):
+        if not (ends_here and run.passes(self.loss_limit, self.planned_log_level)):
             raise ValueError("The target's tests do not all pass, or do not end in its counts.")
         return bool(run.counts)

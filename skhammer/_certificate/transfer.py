@@ -14,21 +14,20 @@ from numpy.typing import ArrayLike
 
 from .. import _validation as validation
 from .._metrics import ERROR, PRECISION, RECALL
-from .._metrics.base import ANY_THRESHOLD, BINOMIAL, Level, Metric
+from .._metrics.base import Level, Metric
 from .._metrics.counts import Counts, divide
 from .._metrics.measurements import CLASSES, COPIES, LEAD, Measurement
+from .._metrics.methods import ANY_THRESHOLD, BINOMIAL, CORNERS, TRANSFER
 from .._stats import combination, tails
 from .._typing import Floats, Ints, Subject
+from .changes import Step, can_carry, movement_of
 from .claims import RECALLS, as_subject, weakest
 from .draw import PoolDraw
 from .evidence import Evidence
 from .selection import Selection
-from .steps import Step, can_carry, movement_of
 from .storage.provenance import POSITIVE
-from .thresholds import ThresholdDraw
+from .threshold_draw import ThresholdDraw
 
-TRANSFER = "transfer"  # The kind of selection, and the method of its measurements.
-CORNERS = "transfer_corners"  # That of its error, if the first step is joined by corners.
 SOURCE = "source"  # The detail with the first model's certificate.
 STEPS = "steps"
 MAX_STEPS = 100
@@ -103,7 +102,7 @@ class Transfer(Selection):
 
     source: Evidence  # The first model's, as `with_error` returns it.
     steps: Sequence[Step]
-    may_use_corners: bool = True  # False for a stored certificate that split delta instead.
+    may_use_corners: bool = True  # False splits delta, which needs no independent samples.
     exact: bool = True  # False estimates a refit's bounds quickly, only to rank the members.
 
     @property

@@ -23,8 +23,6 @@ from .._metrics.counts import UNLABELLED, Predictions
 from .._typing import Bools, Codes, Ints, Rows, Subject, Table
 from .hashes import Keys, joined, lasting_keys, row_keys, sample_keys, words_of
 
-UNCOPIED = "uncopied rows"
-
 _SIGNIFICANCE = 0.001
 _FEWEST_COPIES = 5
 _MOST_SEARCHED = 100_000
@@ -46,7 +44,7 @@ class Copies(NamedTuple):
 
 
 # Fits the drawn member again on some rows, and predicts its held-out ones. None if that fails.
-Refit: TypeAlias = Callable[[Rows], Predictions | None]
+PredictAfterRefit: TypeAlias = Callable[[Rows], Predictions | None]
 
 
 class Training(NamedTuple):
@@ -55,7 +53,7 @@ class Training(NamedTuple):
     labels: Codes
     groups: Codes | None
     trained: Bools | None = None  # The drawn member's training rows, unless it is frozen.
-    refit: Refit | None = None
+    refit: PredictAfterRefit | None = None
 
 
 def is_repeated_whole(times: Ints) -> bool:

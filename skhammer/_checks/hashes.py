@@ -232,7 +232,8 @@ def _pickled_contents(value: object) -> list[object]:
     reduced = value.__reduce_ex__(2)
     if isinstance(reduced, str):
         return [reduced]
-    _, arguments, state, *_ = *reduced, None
+    arguments = reduced[1]
+    state = reduced[2] if len(reduced) > 2 else None
     if isinstance(state, dict):
         state = dict(state)
         for name in list(state):

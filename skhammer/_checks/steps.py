@@ -191,11 +191,6 @@ def _mixing(name: str, step: object, fault: str) -> Caveat:
     return Caveat(text, warns=True)
 
 
-def steps_hash(steps: list[tuple[str, object]]) -> str:
-    """Hash the steps without their names."""
-    return state_hash([step for _, step in steps])
-
-
 def check_same_steps(outer: list[Estimator], fitted_behind: str | None) -> list[Caveat]:
     """Notice steps that the hammer's held-out rows did not pass through, as they now stand."""
     has_changed = False
@@ -205,7 +200,7 @@ def check_same_steps(outer: list[Estimator], fitted_behind: str | None) -> list[
             if isinstance(layer, FrozenEstimator) and steps_before(outer[:depth]):
                 has_changed = True
     elif any(map(is_pipeline, outer)):
-        has_changed = fitted_behind != steps_hash(steps_before(outer))
+        has_changed = fitted_behind != state_hash([step for _, step in steps_before(outer)])
     if not has_changed:
         return []
     text = (

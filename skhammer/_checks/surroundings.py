@@ -21,7 +21,8 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .. import _validation as validation
 from .._certificate.claims import Caveat
-from .._data.splits import NOT_SUBGROUPS, BootstrapSplit
+from .._data.dataset import NOT_SUBGROUPS
+from .._data.splits import BootstrapSplit
 from .._data.tables import length
 from .._fitting.candidates import Candidate, given_parts
 from .._fitting.wrappers import (
@@ -65,7 +66,7 @@ class Surroundings(NamedTuple):
     """What the estimators around a hammer mean for its certificate."""
 
     caveats: list[Caveat]
-    steps: list[tuple[str, object]]  # Those that `get_certificate` will find before it.
+    steps: list[object]  # Those that `get_certificate` will find before it.
 
 
 def _frames() -> Iterator[tuple[FrameType, str]]:
@@ -186,6 +187,8 @@ def check_surroundings(
     """
     calls = calls_around()
     caveats = _check_worker()
+    if not calls:
+        return Surroundings(caveats, [])
     pipelines: list[Any] = []  # From the outside in.
     inputs: dict[int, Table] = {}  # What each of them was given, by its id.
     reachable: list[Estimator] = []  # Those that lead `get_certificate` to the hammer.
@@ -224,7 +227,7 @@ def check_surroundings(
             caveats += check_rows_stay_apart(pipeline, inputs[id(pipeline)])
     if not has_groups:
         caveats += _check_lost_groups(calls)
-    return Surroundings(list(dict.fromkeys(caveats)), steps_before(reachable))
+    return Surroundings(list(dict.fromkeys(caveats)), [step for _, step in steps_before(reachable)])
 
 
 def _check_lost_groups(calls: list[Call]) -> list[Caveat]:

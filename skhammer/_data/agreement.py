@@ -21,7 +21,7 @@ _MARKER_WORDS = {"-", "--", -1, "missing", "na", "none", "unknown", "unlabeled",
 
 
 @dataclass(frozen=True)
-class Columns:
+class LabelColumns:
     """The columns of one call, each still in its own labels."""
 
     truth: LabelColumn
@@ -36,7 +36,9 @@ class Columns:
         return [column for column in columns if column is not None and column.labels.size]
 
 
-def check_labels(columns: Columns, declare: str = IN_LABELS, *, is_stream: bool = False) -> None:
+def check_labels(
+    columns: LabelColumns, declare: str = IN_LABELS, *, is_stream: bool = False
+) -> None:
     """Hold the columns of any call to the rules. `declare` says how that call names its classes.
 
     The first rows of a stream may show any few of the classes.
@@ -54,14 +56,14 @@ def check_labels(columns: Columns, declare: str = IN_LABELS, *, is_stream: bool 
         _refuse_other_labels(columns.baseline, _joined(columns.truth, columns.predicted), declare)
 
 
-def check_finished(columns: Columns) -> None:
+def check_finished(columns: LabelColumns) -> None:
     """Check the labels of a finished model, or of its predictions, and of any baseline."""
     check_labels(columns)
     if columns.baseline is not None and columns.declared is None:
         _refuse_unknown_truth(columns.truth, columns.predicted, columns.baseline)
 
 
-def refuse_renamed(batch: Columns, earlier: frozenset[Label], declare: str) -> None:
+def refuse_renamed(batch: LabelColumns, earlier: frozenset[Label], declare: str) -> None:
     """Refuse a stream's batch in which a new label has taken the place of an earlier one."""
     for column, other in permutations(batch.labelled):
         other = replace(other, declared=other.declared | earlier)
@@ -101,7 +103,7 @@ def _may_mark(label: Label, column: LabelColumn) -> bool:
     return label < 0 and column.labels.size > 2 and column.labels[1] >= 0
 
 
-def _refuse_markers(columns: Columns, declare: str, fewest_rows: int) -> None:
+def _refuse_markers(columns: LabelColumns, declare: str, fewest_rows: int) -> None:
     """Refuse what seems to stand for a missing label. It would count as a class."""
     declared: set[Label] = set()
     confirmed: set[object] = set()  # The spellings of what the model and another column both have.
@@ -182,7 +184,7 @@ def _refuse_unknown_truth(truth: LabelColumn, model: LabelColumn, baseline: Labe
             )
 
 
-def check_transfer(columns: Columns) -> None:
+def check_transfer(columns: LabelColumns) -> None:
     """Check a new model against its source, which is the baseline. There may be no truth."""
     source = cast(LabelColumn, columns.baseline)
     certified = cast(LabelColumn, columns.declared)
@@ -190,4 +192,4 @@ def check_transfer(columns: Columns) -> None:
         raise ValueError(f"{_mismatch(source, certified)} Spell them alike.")
     source = replace(source, declared=source.declared.union(certified.stored))
     declare = "list them all in the models' classes_, or in a categorical y"
-    check_labels(Columns(columns.truth, columns.predicted, source), declare)
+    check_labels(LabelColumns(columns.truth, columns.predicted, source), declare)

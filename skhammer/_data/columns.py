@@ -11,7 +11,7 @@ from .. import _validation as validation
 from .._certificate.storage import provenance
 from .._metrics.counts import Predictions
 from .._typing import Codes, Label, Labels, Rows, Table
-from .agreement import Columns, check_labels
+from .agreement import LabelColumns, check_labels
 from .labels import BY_CATEGORIES, LabelColumn, has_blank, read_column, refuse_missing, with_labels
 from .tables import check_lengths, count_rows
 
@@ -27,6 +27,11 @@ class CodedLabels:
     predicted: Codes
     baseline: Codes | None
 
+    @property
+    def stored(self) -> list[Label]:
+        """The classes of the truth and the model, as a certificate stores them."""
+        return self.labels[: self.n_classes]
+
     def predictions(self, rows: Rows | None = None, groups: Codes | None = None) -> Predictions:
         """Return what metrics count."""
         if rows is None:
@@ -41,12 +46,10 @@ class CodedLabels:
             group_sizes=None if groups is None else np.bincount(groups),
         )
 
-    def digest(self) -> str:
-        """Return the digest that a certificate holds of the labels and the predictions."""
-        return provenance.digest(self.labels, self.predictions())
 
-
-def read_labels(columns: Columns, check: Callable[[Columns], None] | None = None) -> CodedLabels:
+def read_labels(
+    columns: LabelColumns, check: Callable[[LabelColumns], None] | None = None
+) -> CodedLabels:
     """Check the columns against one another, and code them in one list of labels.
 
     To count again what has been certified needs no `check`.
@@ -75,7 +78,8 @@ def read_labels(columns: Columns, check: Callable[[Columns], None] | None = None
 
 def digest_of_columns(truth: LabelColumn, predicted: LabelColumn) -> str:
     """Return the digest that a certificate holds of these labels and predictions."""
-    return read_labels(Columns(truth, predicted, declared=truth)).digest()
+    coded = read_labels(LabelColumns(truth, predicted, declared=truth))
+    return provenance.digest(coded.labels, coded.predictions())
 
 
 # Where columns come from.
@@ -98,7 +102,7 @@ def read_predictions(
     y_score: ArrayLike | None = None,
     baseline: object = None,
     labels: ArrayLike | None = None,
-) -> Columns:
+) -> LabelColumns:
     """Read columns that the user gave. Of the scores, only the length is read."""
     if y_pred is None and y_score is None:
         raise ValueError("Pass the model's predicted labels as y_pred, or its scores as y_score.")
@@ -125,7 +129,7 @@ def read_predictions(
     n_rows = check_lengths(y_true=y_true, y_pred=y_pred, baseline=baseline, y_score=y_score)
     absent = LabelColumn.unlabelled(n_rows)
     truth = columns.get("y_true", absent)
-    return Columns(truth, columns.get("y_pred", absent), columns.get("baseline"), declared)
+    return LabelColumns(truth, columns.get("y_pred", absent), columns.get("baseline"), declared)
 
 
 def read_truth(
@@ -171,5 +175,5 @@ def frozen_classes(model: FrozenEstimator, truth: LabelColumn) -> Labels:
     declare = BY_CATEGORIES
     if member.stored == list(range(truth.labels.size)):
         declare += ". For the members of an ensemble, pass np.searchsorted(ensemble.classes_, y)"
-    check_labels(Columns(truth, replace(member, declared=member.known)), declare)
+    check_labels(LabelColumns(truth, replace(member, declared=member.known)), declare)
     return member.labels

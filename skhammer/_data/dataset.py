@@ -1,5 +1,6 @@
 """The rows of one fit, and how they are cut. X reaches the members as the user gave it."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, cast
@@ -20,6 +21,11 @@ from .columns import frozen_classes
 from .labels import as_learnable, encode_groups, is_one_per_row, read_target, with_labels
 from .subgroups import Subgroups
 from .tables import check_index, check_lengths, count_rows, length, take
+
+NOT_SUBGROUPS = (
+    "Groups are not subgroups: they name independent units, such as patients, and the bound is "
+    "about a new one. For a bound on each part of the population, pass subgroups=... instead."
+)
 
 
 def _check_params(params: Params, n_rows: int) -> Params:
@@ -60,8 +66,9 @@ class Dataset:
     classes: Labels
     groups: Codes | None  # With one for each row, they steer the splits but `unit` is "row".
     metrics: MetricSet
-    params: list[Params]  # The fit parameters of each estimator in the user's list.
-    score_params: Params = field(default_factory=dict)  # Those of a search's scorer.
+    # The fit parameters, by the position of their estimator in the user's list.
+    params: Mapping[int, Params] = field(default_factory=dict)
+    score_params: Params = field(default_factory=dict)  # Named as in ``f1__sample_weight``.
     inner_groups: Table | None = None  # As the user gave them, for splitters inside members.
     y: Table | None = None  # As the user gave it, unless that was a plain vector.
     subgroups: Subgroups | None = None  # For the drawn member alone, so no worker gets them.
@@ -72,9 +79,8 @@ class Dataset:
         X: Table,
         y: ArrayLike,
         groups: ArrayLike | None,
-        cost_matrix: ArrayLike | None,
-        params: list[Params],
-        frozen: list[FrozenEstimator],
+        cost_matrix: ArrayLike | None = None,
+        frozen: Iterable[FrozenEstimator] = (),
     ) -> Self:
         """Build one from the user's arguments."""
         n_rows = count_rows(X)
@@ -97,7 +103,6 @@ class Dataset:
             classes=classes,
             groups=units,
             metrics=MetricSet(overall, tuple(map(as_label, classes.tolist())), unit),
-            params=[_check_params(of_estimator, n_rows) for of_estimator in params],
             y=None if is_plain else indexable(as_learnable(y))[0],
         )
 
@@ -107,8 +112,9 @@ class Dataset:
         metrics = replace(self.metrics, **cast(dict[str, Any], options))
         return replace(self, metrics=metrics.asking(requested, pos_label, self.classes, columns))
 
-    def with_score_params(self, params: Params) -> Self:
-        return replace(self, score_params=_check_params(params, self.n_rows))
+    def with_params(self, of_fits: Mapping[int, Params], of_scorers: Params) -> Self:
+        params = {place: _check_params(of_fit, self.n_rows) for place, of_fit in of_fits.items()}
+        return replace(self, params=params, score_params=_check_params(of_scorers, self.n_rows))
 
     @property
     def n_rows(self) -> int:
@@ -122,6 +128,10 @@ class Dataset:
     def unit(self) -> str:
         """What counts as one independent sample."""
         return self.metrics.unit
+
+    def check_can_split(self) -> None:
+        if self.n_units < 2:
+            raise ValueError(f"Cannot hold out any of 1 group. {NOT_SUBGROUPS}")
 
     def predictions(self, rows: Rows, predicted: Codes) -> Predictions:
         """Put what was predicted for these rows beside their labels and groups."""

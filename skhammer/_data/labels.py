@@ -215,11 +215,8 @@ def read_target(y: ArrayLike | None) -> LabelColumn:
             "classifier's errors, so pass its labels. For another kind of model, pass its losses "
             "to certify."
         )
-    try:
+    with validation.explaining("For several labels in a row, fit one column at a time."):
         vector = column_or_1d(as_array(y), warn=True)
-    except ValueError as error:
-        validation.extend_message(error, "For several labels in a row, fit one column at a time.")
-        raise
     if not vector.size:
         raise ValueError("Got 0 rows. Pass at least 2, from at least 2 classes.")
     column = read_column("y", vector, keeps_blank=True)
@@ -318,7 +315,7 @@ def encode(labels: Labels, classes: Labels) -> Codes:
     """Return each label's position in the sorted `classes`."""
     try:
         codes = np.minimum(np.searchsorted(classes, labels), classes.size - 1).astype(np.int32)
-        unknown = labels[classes[codes] != labels]
+        unknown = labels[np.not_equal(classes[codes], labels)]
     except TypeError:
         unknown = labels
     if unknown.size:

@@ -1,18 +1,11 @@
-"""Split whole units into training and held-out rows, without looking at the labels.
-
-`Splits` follows a user's ``cv``. `Blocks` shuffles the units into blocks, and holds out each choice
-of a few of them.
-"""
+"""Split whole units into training and held-out rows by a user's ``cv``, blind to the labels."""
 
 import copy
-import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
-from itertools import combinations, islice
+from itertools import islice
 from operator import length_hint
-from typing import Any, Self, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,28 +15,18 @@ from .. import _validation as validation
 from .._certificate.claims import Caveat
 from .._certificate.storage.migrations import VersionedPickle
 from .._stats.seeds import Stream, as_seed, generator, integer_seeds
-from .._typing import Bools, Codes, RandomStateLike, Rows, SplitsLike, Splitter, Table
+from .._typing import Bools, RandomStateLike, Rows, SplitsLike, Splitter, Table
 from .dataset import Dataset
 from .tables import count_rows
 
 Split: TypeAlias = tuple[Rows, Rows]
 Pair: TypeAlias = Iterable[ArrayLike]  # A split as the user gave it.
-BlocksLike: TypeAlias = str | int | Splitter | None
-BlockSet: TypeAlias = tuple[int, ...]  # In ascending order.
 Result = TypeVar("Result")
 Random = TypeVar("Random")
-
-NOT_SUBGROUPS = (
-    "Groups are not subgroups: they name independent units, such as patients, and the bound is "
-    "about a new one. For a bound on each part of the population, pass subgroups=... instead."
-)
 _REMEDY = "Pass cv=None, an int, a float, or a splitter such as ShuffleSplit."
 _MANY_SPLITS = 1000
 _MAX_POSITIONS = 10**8
 _K_FOLDS = (selection.KFold, selection.GroupKFold)
-_BY_GROUP = (selection.GroupKFold, selection.StratifiedGroupKFold)
-_COUNTED = (selection.KFold, selection.StratifiedKFold, *_BY_GROUP)
-_REPEATED = (selection.RepeatedKFold, selection.RepeatedStratifiedKFold)
 _STRATIFIED = (
     selection.StratifiedKFold,
     selection.StratifiedShuffleSplit,
@@ -132,11 +115,6 @@ def seeded_copy(original: Random, seed: int) -> Random:
     seeded: Any = copy.copy(original)
     seeded.random_state = seed
     return seeded
-
-
-def _refuse_one_group(data: Dataset) -> None:
-    if data.n_units < 2:
-        raise ValueError(f"Cannot hold out any of 1 group. {NOT_SUBGROUPS}")
 
 
 def listed_pairs(cv: SplitsLike) -> SplitsLike:
@@ -237,7 +215,7 @@ class Splits:
         if isinstance(self._source, list):
             self.count = len(self._source)
         else:
-            _refuse_one_group(data)
+            data.check_can_split()
             self.count = int(self._ask(self._source.get_n_splits))
         if self.count < 1:
             raise ValueError(f"cv gave no splits; a generator can be used only once. {_REMEDY}")
@@ -335,153 +313,3 @@ class Splits:
                 "that keep each group whole, or cv=None."
             )
         return train, test
-
-
-def _count_blocks(cv: BlocksLike, data: Dataset) -> int:
-    """Return the number of blocks that the user asked for. A splitter gives nothing else."""
-    if type(cv) in _BY_GROUP and data.groups is None:
-        raise ValueError(
-            f"cv={type(cv).__name__} needs groups, and fit got none. Pass groups=... to fit; "
-            "inside a Pipeline or another search, enable metadata routing."
-        )
-    count: object = cv
-    if type(cv) in _COUNTED:
-        count = vars(cv)["n_splits"]
-    elif type(cv) in _REPEATED:
-        count = cast(Splitter, cv).get_n_splits(None, None, None) // vars(cv)["n_repeats"]
-    if not validation.is_integer(count):
-        raise ValueError(
-            f"cv must be 'auto', a number of blocks, or KFold or its Stratified, Group or Repeated "
-            f"kind; got {validation.brief(cv)}. The blocks are dealt at random, so if the order "
-            "of the rows means nothing, pass cv=5 to hold out a fifth. n_test_folds holds out "
-            "more, n_repeats deals again, and HammerClassifier takes splits of your own that "
-            "ignore the labels."
-        )
-    return validation.check_integer("cv", count, 2)
-
-
-def _count_repeats(cv: BlocksLike, n_repeats: int) -> int:
-    """Return how often the blocks are dealt."""
-    n_repeats = validation.check_integer("n_repeats", n_repeats, 1)
-    if type(cv) not in _REPEATED:
-        return n_repeats
-    of_splitter = int(vars(cv)["n_repeats"])
-    if n_repeats not in (1, of_splitter):
-        raise ValueError(
-            f"n_repeats={n_repeats}, but cv={type(cv).__name__} has n_repeats={of_splitter}. Pass "
-            "its number of splits as cv."
-        )
-    return of_splitter
-
-
-@dataclass(frozen=True)
-class Design:
-    """How many blocks there are, how many each member holds out, and how often they are dealt."""
-
-    n_blocks: int
-    n_held_out: int
-    n_repeats: int
-
-    @classmethod
-    def check(
-        cls,
-        cv: BlocksLike,
-        n_test_folds: int | None,
-        n_repeats: int,
-        data: Dataset,
-        automatic: tuple[int, int],
-    ) -> Self:
-        """Build one from the user's arguments. Of the data it knows only the number of units.
-
-        `automatic` is what "auto" means: the blocks, and those to hold out.
-        """
-        _refuse_one_group(data)
-        n_units = data.n_units
-        is_automatic = cv is None or (isinstance(cv, str) and cv == "auto")
-        n_held_out = 1
-        if not is_automatic:
-            n_blocks = _count_blocks(cv, data)
-        elif n_units < automatic[0]:
-            n_blocks = n_units
-        else:
-            n_blocks, n_held_out = automatic
-        if n_blocks > n_units:
-            wanted = f"at most the number of {data.unit}s, {n_units}"
-            raise validation.invalid("cv", n_blocks, wanted)
-        if n_test_folds is not None:
-            n_held_out = validation.check_integer("n_test_folds", n_test_folds, 1)
-        if n_held_out >= n_blocks:
-            wanted = f"below the number of blocks, {n_blocks}, so that some are left to train on"
-            raise validation.invalid("n_test_folds", n_held_out, wanted)
-        design = cls(n_blocks, n_held_out, _count_repeats(cv, n_repeats))
-        remedy = "Lower cv, n_test_folds or n_repeats."
-        validation.check_limit("or more members", design.n_members, validation.MAX_MEMBERS, remedy)
-        return design
-
-    @property
-    def n_members(self) -> int:
-        """Exact up to the limit on members. Far past it, counting in full could take hours."""
-        chosen = min(self.n_held_out, self.n_blocks - self.n_held_out, 12)
-        return math.comb(self.n_blocks, chosen) * self.n_repeats
-
-    @cached_property
-    def holdouts(self) -> list[BlockSet]:
-        """The held-out blocks of each member of one repeat."""
-        return list(combinations(range(self.n_blocks), self.n_held_out))
-
-
-def _deal(data: Dataset, n_blocks: int, seed: int, repeat: int) -> Codes:
-    """Return each row's block. Neither the labels nor the sizes of the groups play a part."""
-    order = generator(seed, Stream.BLOCKS, repeat).permutation(data.n_units)
-    blocks = (order % n_blocks).astype(np.int32)
-    if data.groups is None:
-        return blocks
-    return blocks[data.groups]
-
-
-class Blocks:
-    """The splits of a design, repeat by repeat. Each is worked out from the seed when asked for."""
-
-    def __init__(self, design: Design, data: Dataset, seed: int) -> None:
-        self.design = design
-        self._seed = seed
-        self.count = design.n_members
-        self._blocks = lru_cache(maxsize=1)(partial(_deal, data, design.n_blocks, seed))
-
-    def _inside(self, repeat: int, blocks: Iterable[int]) -> Bools:
-        chosen = np.zeros(self.design.n_blocks, dtype=bool)
-        chosen[list(blocks)] = True
-        return chosen[self._blocks(repeat)]
-
-    def rows_in(self, repeat: int, blocks: BlockSet) -> Rows:
-        return np.flatnonzero(self._inside(repeat, blocks)).astype(np.int32)
-
-    def rows_outside(self, repeat: int, blocks: BlockSet) -> Rows:
-        return np.flatnonzero(~self._inside(repeat, blocks)).astype(np.int32)
-
-    def seed_without(self, repeat: int, blocks: BlockSet) -> int:
-        """Return the seed of any model that is fitted on all other blocks."""
-        return int(generator(self._seed, Stream.MEMBERS, repeat, *blocks).integers(2**31 - 1))
-
-    def holdout(self, member: int) -> tuple[int, BlockSet]:
-        """Return a member's repeat and its held-out blocks."""
-        repeat, index = divmod(member, len(self.design.holdouts))
-        return repeat, self.design.holdouts[index]
-
-    def seeds(self) -> list[int]:
-        """Return each member's seed."""
-        return [self.seed_without(*self.holdout(member)) for member in range(self.count)]
-
-    def masks(self, index: int) -> tuple[Bools, Bools]:
-        """Return a member's training and held-out rows."""
-        held_out = self._inside(*self.holdout(index))
-        return ~held_out, held_out
-
-    def caveats(self) -> Iterator[Caveat]:
-        """There are none, since the library drew these splits itself."""
-        return iter(())
-
-    def __iter__(self) -> Iterator[Split]:
-        for member in range(self.count):
-            repeat, blocks = self.holdout(member)
-            yield self.rows_outside(repeat, blocks), self.rows_in(repeat, blocks)

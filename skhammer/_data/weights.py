@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _validation as validation
-from .._metrics.base import CHANCES, QUOTAS, Metric
-from .._metrics.counts import UNLABELLED
+from .._metrics.base import Metric
+from .._metrics.counts import are_given
+from .._metrics.methods import CHANCES, QUOTAS
 from .._metrics.weighted import Plan, Strata, can_weigh
 from .._typing import Codes, Floats, Json, Label
 from .labels import as_array, as_label, read_groups
@@ -52,8 +53,7 @@ class Weighting:
         by_prediction: bool,
     ) -> Self | None:
         """Refuse arguments that do not describe one way to sample. Return None for plain rows."""
-        if not isinstance(by_prediction, bool | np.bool_):
-            raise validation.invalid("strata_by_prediction", by_prediction, "True or False")
+        validation.check_flag("strata_by_prediction", by_prediction)
         if by_prediction and strata is None:
             raise ValueError("strata_by_prediction=True needs strata. Pass each row's stratum.")
         if sample_weight is None:
@@ -101,6 +101,20 @@ class Weighting:
                     f"None, y_pred, metrics={metric.name!r})."
                 )
 
+    def check_declaration(self, predicted: Codes, classes: Sequence[Label]) -> None:
+        """Refuse declared strata that leave no room for rows which had a chance of review."""
+        given = _read_max_weight(self.max_weight)
+        if not (self.by_prediction and isinstance(given, dict)):
+            return
+        of_strata = {classes[code] for code in np.unique(predicted).tolist()}
+        for label, most in given.items():
+            if label not in of_strata and most < math.inf:
+                raise ValueError(
+                    f"max_weight gives rows predicted as {label!r} a chance of review, but by "
+                    "strata_by_prediction=True no stratum has any. If they had no chance, give "
+                    "that class float('inf'). If there are none, leave strata_by_prediction out."
+                )
+
     def describe(self, plan: Plan, predicted: Codes, classes: Sequence[Label]) -> dict[str, Json]:
         """Return what a certificate says of its sampling."""
         facts: dict[str, Json] = {}
@@ -113,7 +127,7 @@ class Weighting:
             facts["max_weight"] = pairs
         elif given is not None:
             facts["max_weight"] = given
-        if _are_given(predicted):  # By this a reader can see that the weights are upside down.
+        if are_given(predicted):  # By this a reader can see that the weights are upside down.
             shares = np.bincount(predicted, plan.weights, len(classes)) / plan.weights.sum()
             facts["least_predicted"] = [
                 classes[int(shares.argmin())],
@@ -125,10 +139,10 @@ class Weighting:
         """Check the arguments against one model's predictions."""
         weights = _read_weights(self.sample_weight, predicted.size)
         given = _read_max_weight(self.max_weight)
-        if not _are_given(predicted) and (self.by_prediction or isinstance(given, dict)):
+        if not are_given(predicted) and (self.by_prediction or isinstance(given, dict)):
             name = "strata_by_prediction" if self.by_prediction else "A dict as max_weight"
             raise ValueError(f"{name} needs the predicted labels. Pass y_pred=...")
-        if _are_given(predicted) and not isinstance(given, dict):
+        if are_given(predicted) and not isinstance(given, dict):
             _refuse_unseen_prediction(predicted, classes)
 
         strata = None if self.strata is None else _read_strata(self, weights, predicted, classes)
@@ -141,10 +155,6 @@ class Weighting:
             most = np.full(len(classes) + 1, weights.max())
         has_quotas = strata is not None and strata.sizes.size > 1  # One stratum's rows are i.i.d.
         return Plan(QUOTAS if has_quotas else CHANCES, weights, most, strata)
-
-
-def _are_given(predicted: Codes) -> bool:
-    return bool(predicted[0] != UNLABELLED)
 
 
 def _refuse_unseen_prediction(predicted: Codes, classes: Sequence[Label]) -> None:

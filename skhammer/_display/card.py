@@ -73,7 +73,7 @@ def _claim_lines(certificate: CertificateRecord, intervals: bool) -> Iterator[Ro
         together = _together_with(claim, family_size, evidence)
         cells = [observed, bound]
         if intervals and evidence.guarantees(claim):
-            percent = metric_named(claim.risk).is_rate
+            percent = metric_named(claim.risk).is_share
             cells.append(word_interval(*interval_of(evidence, claim), percent=percent))
         elif intervals:
             cells.append("not guaranteed")

@@ -4,9 +4,9 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from .._certificate.record import CertificateRecord
 from .._metrics.means import ClassMean
-from .printout import capped
+from .grids import capped, short
 from .statements import AT, figures, word_claim
-from .text import Report, confidence, counted, one_line, shorten
+from .text import Report, confidence, counted
 
 
 def standing(name: Hashable, contenders: Sequence[Hashable]) -> str:
@@ -25,7 +25,7 @@ def leaderboard_of(
     lead = winner.claims[0]
     metric = word_claim(lead, winner._evidence)
     observed, bound = figures(lead)
-    best = shorten(one_line(contenders[0]), 40)
+    best = short(contenders[0])
     headline = (
         f"With {confidence(winner.delta)} confidence, the {metric} of {best}, which did best, is "
         f"{AT[lead.side]} {bound}."
@@ -35,8 +35,7 @@ def leaderboard_of(
     paid = best, observed, bound, "<- report this (it pays for the choice)"
     lines = []
     for name, certificate in certificates.items():
-        shown = shorten(one_line(name), 40)
-        lines.append((shown, *figures(certificate.claims[0]), standing(name, contenders)))
+        lines.append((short(name), *figures(certificate.claims[0]), standing(name, contenders)))
     grid = [("Each model alone", "observed", AT[lead.side], ""), *capped(lines, len(lines))]
     notes = [
         f"With {confidence(winner.delta)} confidence, the truly best model is not among the "

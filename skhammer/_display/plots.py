@@ -14,7 +14,7 @@ from .._certificate.draw import PoolDraw
 from .._certificate.evidence import Evidence
 from .._certificate.intervals import interval_of
 from .._certificate.record import CertificateRecord
-from .._certificate.thresholds import ThresholdDraw
+from .._certificate.threshold_draw import ThresholdDraw
 from .._metrics import metric_named
 from .._metrics.counts import Counts
 from .._metrics.rates import Rate
@@ -85,7 +85,7 @@ def _label_risk(ax: Axes, certificate: CertificateRecord) -> None:
     if lead.side == "lower":
         name = f"1 - {name}"
     _set_plain(ax.yaxis, name + _MARKS[evidence.selection.status])
-    if evidence.lead.metric.is_rate:
+    if evidence.lead.metric.is_share:
         _as_percent(ax.yaxis)
 
 
@@ -114,7 +114,7 @@ def claims_to_draw(certificate: CertificateRecord) -> list[Claim]:
 
 
 def _is_rate(claim: Claim) -> bool:
-    return metric_named(claim.risk).is_rate
+    return metric_named(claim.risk).is_share
 
 
 def draw_claims(certificate: CertificateRecord, ax: Axes, *, intervals: bool) -> None:
@@ -174,7 +174,7 @@ def draw_comparison(entries: Sequence[Entry], ax: Axes) -> None:
     ax.set_yticks(range(len(entries)), labels, usetex=False, parse_math=True)
     ax.set_ylim(len(entries) - 0.5, -0.5)
     ax.grid(axis="x", alpha=0.3)
-    if entries[0].is_rate:
+    if entries[0].is_share:
         _as_percent(ax.xaxis)
     level = confidence(entries[0].evidence.selection.delta)
     _set_plain(ax.xaxis, f"{entries[0].claim}, with its interval at {level} confidence")
@@ -201,7 +201,7 @@ def draw_pool(certificate: CertificateRecord, draw: PoolDraw, ax: Axes) -> None:
     handles += ax.plot(ranks, uppers[order], "v", color=_BOUND, label="Bound if drawn", **dots)
 
     rank = ranks[order == draw.member].item()
-    shown = number(uppers[draw.member], percent=draw.pool.metric.is_rate, side="upper")
+    shown = number(uppers[draw.member], percent=draw.pool.metric.is_share, side="upper")
     (drawn,) = ax.plot(
         [rank, rank],
         [risks[draw.member], uppers[draw.member]],
@@ -340,7 +340,7 @@ def draw_repeats(entries: list[Entry], ax: Axes) -> None:
     handles.append(_diagonal(ax))
     if any(entry.lead.side == "lower" for entry in entries):
         ax.set_xlabel("Result on the test rows")
-    if all(entry.is_plain and entry.is_rate for entry in entries):
+    if all(entry.is_plain and entry.is_share for entry in entries):
         _set_plain(ax.xaxis, f"{entries[0].claim} on the test rows")
         _as_percent(ax.xaxis)
         _as_percent(ax.yaxis)

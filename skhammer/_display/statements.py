@@ -11,9 +11,9 @@ from .._certificate.selection import DensityDraw, NoSelection
 from .._certificate.storage import provenance
 from .._certificate.transfer import Transfer
 from .._metrics import metric_named
-from .._metrics.base import BY_RATIO
 from .._metrics.gaps import Gap, Ratio
 from .._metrics.measurements import SUBGROUPS
+from .._metrics.methods import BY_RATIO
 from .text import counted, number, one_line
 
 AT = {"upper": "at most", "lower": "at least"}
@@ -68,15 +68,21 @@ def word_undefined(claim: Claim) -> str | None:
 
 def figures(claim: Claim) -> tuple[str, str]:
     """Format the observed figure, and the bound on its safe side."""
-    percent = metric_named(claim.risk).is_rate
+    percent = metric_named(claim.risk).is_share
     observed = number(claim.observed, percent=percent)
     return observed, number(claim.bound, percent=percent, side=claim.side)
 
 
-def word_interval(low: float, high: float, *, percent: bool, digits: int | None = None) -> str:
-    """Format an interval, with both ends rounded outward."""
+def interval_ends(
+    low: float, high: float, *, percent: bool, digits: int | None = None
+) -> list[str]:
+    """Format the ends of an interval, both rounded outward."""
     start = number(low, percent=percent, side="lower", digits=digits)
-    return f"{start} to {number(high, percent=percent, side='upper', digits=digits)}"
+    return [start, number(high, percent=percent, side="upper", digits=digits)]
+
+
+def word_interval(low: float, high: float, *, percent: bool) -> str:
+    return " to ".join(interval_ends(low, high, percent=percent))
 
 
 def too_small(claim: Claim, log_level: float, n_subgroups: int) -> bool:
@@ -105,7 +111,7 @@ def first_of_repeats(claims: Sequence[Claim]) -> list[Claim]:
 def word_miss(claim: Claim, name: str, limit: float, unit: str) -> str:
     """State the bound beside the limit."""
     asked = repr(limit)
-    if metric_named(claim.risk).is_rate:
+    if metric_named(claim.risk).is_share:
         asked = f"{Decimal(asked).scaleb(2).normalize():f}%"
     observed, bound = figures(claim)
     finding = word_undefined(claim) or f"It was {observed} on {counted(claim.n_samples, unit)}."
@@ -135,9 +141,9 @@ def word_independence(evidence: Evidence) -> str:
         return f"The prior was fixed without these {units}, and there was one draw."
     if isinstance(evidence.selection, Transfer):
         return (
-            "The first model's held-out rows, and the rows on which the models were compared, come "
-            "from one population. No model has seen the rows that it was compared on, and no "
-            "result decided their number."
+            "The first model's held-out rows, and the rows on which the models were compared, are "
+            "separate samples from one population. No model has seen the rows that it was compared "
+            "on, and no result decided their number."
         )
     if isinstance(evidence.selection, NoSelection) and evidence.selection.n_choices > 1:
         return f"No model must have seen these {units}: not in training, tuning or preprocessing."

@@ -18,7 +18,7 @@ from .._metrics import metric_named
 from .._metrics.base import Side
 from .._stats import averages, tails
 from .._typing import Floats
-from .statements import AT, loss_name_of, word_claim, word_interval
+from .statements import AT, interval_ends, loss_name_of, word_claim
 from .text import confidence, escape_latex, escape_markdown, escape_spreadsheet, number, one_line
 
 _HEADINGS = {
@@ -65,8 +65,8 @@ class Entry:
         return word_claim(self.lead, self.evidence)
 
     @property
-    def is_rate(self) -> bool:
-        return metric_named(self.lead.risk).is_rate
+    def is_share(self) -> bool:
+        return metric_named(self.lead.risk).is_share
 
     @property
     def is_plain(self) -> bool:
@@ -122,7 +122,7 @@ def _cells(entry: Entry, column: str, *, percent: bool, digits: int | None) -> l
     if column == "interval":
         if entry.status == "void":
             return []
-        return word_interval(*entry.interval(), percent=percent, digits=digits).split(" to ")
+        return interval_ends(*entry.interval(), percent=percent, digits=digits)
     side: Side | None = None
     if column == "bound":
         side = entry.lead.side
@@ -213,10 +213,14 @@ def _csv(
     for entry in entries:
         row: list[object] = list(map(escape, entry.names))
         for column in columns:
-            mean, spread, *_ = *_cells(entry, column, percent=False, digits=digits), "", ""
-            row += [mean.replace("n/a", ""), spread]
+            cells = _cells(entry, column, percent=False, digits=digits)
+            row += [cell.replace("n/a", "") for cell in cells]
+            row += [""] * (2 - len(cells))
         row += [entry.lead.risk, entry.evidence.unit, entry.evidence.selection.delta]
-        row += [len(entry.certificates), _remark(entry)]
+        remarks = ["weighted"] if entry.evidence.is_weighted else []
+        if _remark(entry):
+            remarks.append(_remark(entry))
+        row += [len(entry.certificates), ", ".join(remarks)]
         if has_claims:
             row.append(escape(_word_claim(entry, columns)))
         writer.writerow(row)
@@ -258,7 +262,7 @@ def _grid(
         if has_claims:
             row.append(escape(_word_claim(entry, columns)))
         for column in columns:
-            cells = _cells(entry, column, percent=entry.is_rate, digits=digits)
+            cells = _cells(entry, column, percent=entry.is_share, digits=digits)
             if not cells and column != "test_risk":
                 cells = ["void"]
             between = " to " if column == "interval" else plus_minus
@@ -315,12 +319,15 @@ def write_table(
     digits: int | None,
 ) -> Any:  # noqa: ANN401
     """Write a row for each entry, under one heading for each of its names."""
+    is_usual = columns is None
     columns = _check_columns(columns, entries)
     if format == "csv":
         return _csv(entries, names, columns, digits, escape_spreadsheet, {})
     if format == "frame":
         renamed = {} if all(entry.is_plain for entry in entries) else _NEUTRAL
         return _frame(_csv(entries, names, columns, digits, str, renamed), len(names))
+    if is_usual and all(np.isnan(entry.column("average_bound")).all() for entry in entries):
+        columns.remove("average_bound")
     escape, plus_minus, lay_out = _MARKUP[format]
     rows = _grid(entries, names, columns, digits, escape, plus_minus)
     return lay_out(rows, len(rows[0]) - len(columns) - 1)

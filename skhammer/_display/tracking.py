@@ -6,7 +6,7 @@ import re
 
 from .._certificate.claims import MISSING, name_subject
 from .._certificate.record import CertificateRecord
-from .._checks.copies import UNCOPIED
+from .._metrics.measurements import UNCOPIED
 from .._typing import Subject
 from .statements import first_of_repeats
 

@@ -1,8 +1,7 @@
 """What the classifiers share: the steps of a fit, and methods that pass on to the drawn member."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sized
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self, cast
@@ -10,35 +9,35 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
-from sklearn.utils import Tags, indexable
+from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _validation as validation
 from .._certificate.claims import Caveat
-from .._certificate.draw import DrawRule, PoolDraw, ScoredPool
+from .._certificate.draw import PoolDraw
 from .._certificate.evidence import Evidence
 from .._certificate.storage import provenance
 from .._certificate.storage.migrations import VersionedPickle
-from .._checks.copies import UNCOPIED, Copies, Training, check_copies, check_fitted_rows
+from .._checks.copies import Copies, Training, check_copies, check_fitted_rows
 from .._checks.hashes import Keys, sample_keys, state_hash
 from .._checks.recount import PredictionCheck, check_predictions, check_scores
-from .._checks.steps import steps_hash
 from .._checks.surroundings import (
     calls_around,
     check_group_count,
     check_members_splits,
     check_surroundings,
     cloned_model,
+    count_searches_around,
     shared_study,
 )
 from .._data.dataset import Dataset, check_indexes
 from .._data.labels import as_learnable, is_one_per_row
 from .._data.subgroups import Subgroups
 from .._data.tables import column_names, width
-from .._evaluation.certificate import Certificate, conclude
-from .._evaluation.nesting import leave_to_searches
+from .._evaluation.certificate import Certificate, conclude, reissue
+from .._fitting.autolog import without_autolog
 from .._fitting.candidates import (
     Candidate,
     check_pool_size,
@@ -48,27 +47,20 @@ from .._fitting.candidates import (
     peek_estimators,
 )
 from .._fitting.jobs import Fitted, check_options
-from .._fitting.pool import Pool, pool_results
+from .._fitting.pool import Pool
 from .._fitting.predictions import (
     align,
     by_name,
     check_has_scores,
     member_input,
     predict_rows,
-    read_scores,
+    scores_of,
 )
 from .._fitting.tuning import Scorer
-from .._fitting.wrappers import (
-    Hammer,
-    describe_choices,
-    is_pairwise,
-    is_pipeline,
-    tags_of,
-    without_autolog,
-)
+from .._fitting.wrappers import Hammer, describe_choices, is_pairwise, is_pipeline, tags_of
 from .._metrics.base import Input, Metric
-from .._metrics.counts import Counts, Predictions
-from .._metrics.measurements import COPIES, Measurement, requested_metrics
+from .._metrics.counts import Predictions
+from .._metrics.measurements import COPIES, UNCOPIED, Measurement, requested_metrics
 from .._stats.seeds import as_seed
 from .._typing import (
     Bools,
@@ -83,7 +75,7 @@ from .._typing import (
     SubgroupsLike,
     Table,
 )
-from .routing import explaining_lost_groups, route, router
+from .routing import explain_lost_groups, route, router
 
 _LARGE_GRID = 10_000
 _FITTED_PRIVATELY = (
@@ -119,6 +111,7 @@ class FitCall:
     groups: ArrayLike | None
     subgroups: SubgroupsLike
     params: Params
+    unlabeled: Table | None
     estimators: list[Classifier]
     seed: int
 
@@ -139,7 +132,7 @@ def list_candidates(
         n_candidates = n_points * len(call.estimators)
         if n_points > 1 and _LARGE_GRID < n_candidates <= validation.MAX_MEMBERS:
             with warnings.catch_warnings(action="ignore"):  # They come again in `_check_data`.
-                data = Dataset.check(call.X, call.y, call.groups, None, [], [])
+                data = Dataset.check(call.X, call.y, call.groups)
             check_pool_size(n_candidates * count_splits(data))
     return expand(call.estimators, points)
 
@@ -155,15 +148,6 @@ def check_metrics(metrics: object, data: Dataset, candidates: list[Candidate]) -
         for candidate in candidates:
             check_has_scores(candidate.template, requested)
     return requested
-
-
-def draw_member(pool: Pool, data: Dataset, rule: DrawRule, method: str, seed: int) -> PoolDraw:
-    """Draw one member by the leading metric."""
-    counts: list[Counts | None] = []
-    for evaluation in pool.evaluations():
-        counts.append(None if evaluation is None else evaluation.counts[0])
-    scored = ScoredPool.of(data.metrics.lead, method, rule.size_prior, pool.prior, counts)
-    return rule.draw(scored, seed)
 
 
 def _measure(
@@ -282,32 +266,47 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
         -------
         self : object
         """
-        params = {"sample_weight": sample_weight, **fit_params}
-        with self._fitting(X, y, groups, subgroups, params) as call:
-            self._fit(call)
-        leave_to_searches(self)
-        return self
+        return self._fit_afresh(X, y, sample_weight, groups, subgroups, fit_params)
 
-    @contextmanager
-    def _fitting(
+    def _fit_afresh(
         self,
         X: Table,
         y: ArrayLike,
+        sample_weight: ArrayLike | None,
         groups: ArrayLike | None,
         subgroups: SubgroupsLike,
         params: Params,
-    ) -> Iterator[FitCall]:
-        """Start a fit afresh, and leave the estimator unfitted if it fails."""
+        unlabeled: Table | None = None,
+    ) -> Self:
+        """Run `_fit`, and leave the estimator unfitted if it fails."""
         self._forget()
         check_options(self.n_jobs, self.verbose)
         estimators = list_estimators(self.estimator)
         seed = as_seed(self._random_state())
+        if sample_weight is not None:
+            params = {"sample_weight": sample_weight, **params}
         try:
-            with explaining_lost_groups(groups), without_autolog():
-                yield FitCall(X, y, groups, subgroups, params, estimators, seed)
-        except BaseException:
+            with without_autolog():
+                self._fit(FitCall(X, y, groups, subgroups, params, unlabeled, estimators, seed))
+        except BaseException as error:
             self._forget()
+            if groups is not None:
+                explain_lost_groups(error)
             raise
+        self._leave_to_searches()
+        return self
+
+    def _leave_to_searches(self) -> None:
+        """End a fit that searches chose: only `get_certificate` can count what they must pay."""
+        n_searches = count_searches_around(self)
+        if n_searches:
+            text = (
+                "A search chose this estimator on the same rows, and nothing here pays for that, "
+                "so the bound is not guaranteed. Call get_certificate on the outermost search, or "
+                "put the search inside the hammer estimator."
+            )
+            self._unpaid = (n_searches, self.certificate_)
+            self.certificate_ = reissue(self.certificate_, 1, [Caveat(text)])
 
     def _forget(self) -> None:
         """Remove every fitted attribute."""
@@ -322,12 +321,11 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
         for X in call.X, *tables:
             check_indexes(X, call.y, call.groups, {"subgroups": call.subgroups, **call.params})
         scorers = self._routed_scorers(call.estimators)
-        params = route(self, call.estimators, call.params, call.groups, scorers)
         frozen = frozen_classifiers(candidates)
         costs = getattr(self, "cost_matrix", None)
-        data = Dataset.check(call.X, call.y, call.groups, costs, params.fit, frozen)
-        data = data.with_score_params(params.score)
-        data = replace(data, inner_groups=indexable(params.inner_groups)[0])
+        data = Dataset.check(call.X, call.y, call.groups, costs, frozen)
+        if call.params or call.groups is not None:
+            data = route(self, call.estimators, call.params, call.groups, scorers, data)
         if call.subgroups is not None:
             data = replace(data, subgroups=Subgroups.check(call.subgroups, data.n_rows))
         if width(data.X) != data.n_rows and all(map(is_pairwise, call.estimators)):
@@ -383,7 +381,7 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
             return data, None, []
 
         def read(name: Input, rows: Rows) -> Floats:
-            return read_scores(self, name, data, rows)
+            return scores_of(self, name, data, rows)
 
         metrics, predictions, caveats = check_scores(read, data.metrics, predictions, raises=False)
         return replace(data, metrics=metrics), predictions, caveats
@@ -438,7 +436,7 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
             self, data.X, has_groups=has_groups, has_threshold=draw.has_threshold
         )
         self._got_groups = has_groups
-        self._upstream = steps_hash(around.steps)
+        self._upstream = state_hash(around.steps)
         self._row_keys = sample_keys(data.X)
         self._model_state = state_hash(self.estimator_)
 
@@ -460,7 +458,7 @@ class BaseHammer(Hammer, VersionedPickle, ClassifierMixin, MetaEstimatorMixin, B
         description = candidate.describe() + describe_choices(self.estimator_)
         details = {**details, **provenance.of_predictions(data.metrics, predictions)}
         self.certificate_ = conclude(evidence, description, caveats, details)
-        self.pool_results_ = pool_results(pool, self.certificate_._evidence)
+        self.pool_results_ = pool.results(self.certificate_._evidence)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the routing of metadata from ``fit`` to the members' ``fit``, and any scorer."""

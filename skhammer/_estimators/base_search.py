@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,36 +12,40 @@ from sklearn.utils.metadata_routing import UNUSED, process_routing
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _validation as validation
-from .._certificate.steps import can_carry
+from .._certificate.changes import can_carry
+from .._certificate.claims import as_label
 from .._checks.hashes import state_hash
 from .._data.dataset import Dataset
 from .._data.labels import as_learnable
-from .._data.splits import Blocks, BlocksLike, Design
-from .._evaluation.nesting import leave_to_searches
-from .._fitting.candidates import Candidate, check_pool_size
+from .._evaluation.verify_counts import metric_to_count
+from .._fitting.blocks import Blocks, BlocksLike, Design, block_schedule
+from .._fitting.candidates import Candidate, check_pool_size, grid_points
 from .._fitting.jobs import Evaluation
-from .._fitting.pool import TOP_FRACTION, Models, Pool, TopModels, cv_results
+from .._fitting.pool import TOP_FRACTION, Models, Pool, TopModels
 from .._fitting.predictions import has_scores
-from .._fitting.reports import Reports
-from .._fitting.schedules import Schedule, block_schedule
+from .._fitting.results import ExtraScores, cv_results
+from .._fitting.schedules import Schedule
 from .._fitting.tuning import (
     CandidateScorer,
-    CostScorer,
+    MetricScorer,
     Scorer,
     ScorerLike,
     SuccessiveHalving,
-    list_reports,
+    list_extra_scores,
     metric_scorer,
     params_of,
     scores_by_accuracy,
 )
 from .._fitting.wrappers import final_step
 from .._metrics.base import Level, Metric
+from .._metrics.losses import Cost
+from .._metrics.methods import BINOMIAL
 from .._metrics.rates import ALL, Rate
 from .._stats import tails
 from .._typing import (
     Classifier,
     Floats,
+    GridLike,
     Json,
     Labels,
     Params,
@@ -50,21 +54,14 @@ from .._typing import (
     SubgroupsLike,
     Table,
 )
-from .base import (
-    BaseHammer,
-    FitCall,
-    check_metrics,
-    draw_member,
-    list_candidates,
-    seed_or_splitters,
-)
+from .base import BaseHammer, FitCall, check_metrics, list_candidates, seed_or_splitters
 from .refit import Refit, bounds_if_drawn, check_refit, choose_candidate
 from .routing import scorer_route
 from .scoring import (
     ScoringLike,
     describe_tuning,
+    how_to_keep_the_lead,
     is_several,
-    keeping_the_lead,
     list_scorers,
     resolve_scorers,
     scored_metrics,
@@ -74,8 +71,9 @@ _MANY_UNITS = 10_000  # From here on a fifth of the rows bound well, and the mod
 
 
 class BaseSearch(BaseHammer):
-    """A search. A subclass gives the grid's points, the members' rows and the score to tune by."""
+    """A search. A subclass gives the members' rows and the score to tune by."""
 
+    param_grid: GridLike
     metrics: str | Sequence[str] | None
     pos_label: object
     scoring: ScoringLike
@@ -88,20 +86,20 @@ class BaseSearch(BaseHammer):
     # After a refit: the drawn member, its held-out rows and its kernel's columns, for ``verify``.
     _member: tuple[Classifier, Rows, Rows | None]
 
-    def _fit(self, call: FitCall, unlabeled: Table | None = None) -> None:
+    def _fit(self, call: FitCall) -> None:
         # Check.
         delta = validation.check_delta(self.delta)
         fraction = validation.check_share("top_fraction", self.top_fraction, allow_one=True)
-        if not isinstance(self.return_train_score, bool | np.bool_):
-            raise validation.invalid("return_train_score", self.return_train_score, "True or False")
+        validation.check_flag("return_train_score", self.return_train_score)
         scoring = list_scorers(self.scoring, self.refit)
         candidates = list_candidates(call, self._points(call.seed), self._count_members)
         data = self._check_data(call, candidates)
         requested = check_metrics(self.metrics, data, candidates)
+        unlabeled = None
         if self.refit:
-            with keeping_the_lead(self.scoring, self.refit):
-                unlabeled = check_refit(unlabeled, data, requested)
-        elif unlabeled is not None:
+            with validation.explaining(how_to_keep_the_lead(self.scoring, self.refit)):
+                unlabeled = check_refit(call.unlabeled, data, requested)
+        elif call.unlabeled is not None:
             raise ValueError(
                 "X_unlabeled is used only with refit=True. Pass that, or leave it out."
             )
@@ -116,21 +114,20 @@ class BaseSearch(BaseHammer):
         scorers = self._candidate_scorers(call, candidates, data, scoring)
         tuned_by = next(iter(scorers))
         halving = SuccessiveHalving(len(candidates), scorers[tuned_by])
-        reports = Reports(list_reports(scorers, with_train=self.return_train_score))
+        extras = ExtraScores(list_extra_scores(scorers, with_train=self.return_train_score))
         top = TopModels(n_members, partial(_rank_key, data.metrics.lead, method, delta), fraction)
         models = top if unlabeled is None else Models()
-        pool = Pool(candidates, schedule, halving, models, reports)
+        pool = Pool(candidates, schedule, halving, models, extras)
         pool.fit(data, self.n_jobs, self.verbose, pre_dispatch=self.pre_dispatch)
-        # With no `error_score` to stand in for them, the means skip the fits that failed.
-        skip_failures = not hasattr(self, "error_score")
         first_rounds = halving.first_rounds()
-        self.cv_results_ = cv_results(pool, first_rounds, tuned_by, skip_failures=skip_failures)
+        self.cv_results_ = cv_results(candidates, pool.candidate_of, first_rounds, tuned_by, extras)
         scores = self.cv_results_[f"mean_test_{tuned_by}"]
 
         # Draw and certify.
         details: dict[str, Json] = {"search": tuning}
         if unlabeled is None:
-            draw = draw_member(pool, data, top.shared_rule(delta), method, call.seed)
+            scored = pool.scored(data.metrics.lead, method, top.size_prior)
+            draw = top.shared_rule(delta).draw(scored, call.seed)
             self._certify(pool, data, draw, details)
             self.best_index_ = int(pool.candidate_of[draw.member])
             self.refit_time_ = pool.outcomes[draw.member].fit_time
@@ -138,7 +135,7 @@ class BaseSearch(BaseHammer):
             self.best_index_ = choose_candidate(pool, scores)
             refit = Refit.fit(candidates[self.best_index_], data, unlabeled, call.seed)
             rule, bounds = refit.draw_rule(pool, data, top.size_prior, delta)
-            draw = draw_member(pool, data, rule, "binomial", call.seed)
+            draw = rule.draw(pool.scored(data.metrics.lead, BINOMIAL, top.size_prior), call.seed)
             self._certify(pool, data, draw, details)
             self._adopt_refit(refit, data, bounds, details)
             self.refit_time_ = refit.fit_time
@@ -173,11 +170,11 @@ class BaseSearch(BaseHammer):
         params = params_of(name, data)
         tuned_metric = None if params else scored.get(name)  # A weighted score is another figure.
         overall = data.metrics.overall
-        if scored and not requested and (tuned_metric is None or not overall.is_rate):
+        if scored and not requested and (tuned_metric is None or not overall.is_share):
             requested = [overall]
         data = data.asking([*requested, *scored.values()], pos_label)
         method = data.metrics.method(data.metrics.lead)
-        if method == "binomial":
+        if method == BINOMIAL:
             method = tails.FRACTIONAL
         return data, method, describe_tuning(scoring[name], tuned_metric, params)
 
@@ -197,8 +194,8 @@ class BaseSearch(BaseHammer):
         )
 
     def _points(self, seed: int) -> Iterable[Params]:
-        """Return the parameters to try."""
-        raise NotImplementedError
+        """Return the parameters to try. Unless a subclass samples them, they are a grid's."""
+        return grid_points(self.param_grid, seed)
 
     def _count_members(self, data: Dataset) -> int:
         raise NotImplementedError
@@ -288,11 +285,7 @@ class BlockSearch(BaseSearch):
         -------
         self : object
         """
-        params = {"sample_weight": sample_weight, **fit_params}
-        with self._fitting(X, y, groups, subgroups, params) as call:
-            self._fit(call, X_unlabeled)
-        leave_to_searches(self)
-        return self
+        return self._fit_afresh(X, y, sample_weight, groups, subgroups, fit_params, X_unlabeled)
 
     def _random_state(self) -> RandomStateLike:
         return seed_or_splitters(self.random_state, self.cv)
@@ -349,7 +342,7 @@ class BlockSearch(BaseSearch):
 
     def _scorers(self, estimators: list[Classifier], classes: Labels) -> dict[str, Scorer]:
         if isinstance(self._tuned_by, np.ndarray):
-            return {"score": CostScorer(self._tuned_by, classes)}
+            return {"score": MetricScorer(Cost(costs=self._tuned_by), classes)}
         return resolve_scorers(self._tuned_by, estimators)
 
     def _routed_scorers(self, estimators: list[Classifier]) -> dict[str, Scorer]:
@@ -359,6 +352,12 @@ class BlockSearch(BaseSearch):
     def scorer_(self) -> Scorer | dict[str, Scorer]:
         """The scorer that :meth:`score` uses or, of several, a dict that has that one first."""
         check_is_fitted(self)
+        evidence = self.certificate_._evidence
+        lead = evidence.lead.metric
+        if self._tuned_by is None and isinstance(lead, Rate) and not lead.is_overall:
+            classes = list(map(as_label, self.classes_.tolist()))
+            rate = metric_to_count(evidence, evidence.lead, classes, None, None)
+            return MetricScorer(cast(Rate, rate), self.classes_)  # scikit-learn has none for it.
         scorers = self._scorers([self.estimator_], self.classes_)
         return scorers if isinstance(self._tuned_by, dict) else scorers["score"]
 
@@ -367,7 +366,7 @@ class BlockSearch(BaseSearch):
     ) -> float:
         """Return the score of `best_estimator_` by the scorer that tuned it. It is no bound.
 
-        `sample_weight` goes to the scorer. Any other `params` need metadata routing.
+        That is `scorer_`. `sample_weight` goes to it. Any other `params` need metadata routing.
         """
         X = self._member_input(X)
         routed = get_config()["enable_metadata_routing"]

@@ -22,7 +22,7 @@ from .._data.dataset import Dataset
 from .._evaluation.certificate import Certificate
 from .._fitting.wrappers import layers
 from .._metrics import ERROR
-from .._metrics.base import RATIO
+from .._metrics.methods import RATIO
 from .._typing import Classifier, Estimator, Params
 
 _KIND = "cross_certify"
@@ -105,8 +105,8 @@ def _is_same_repeat(stored: Repeat, again: Repeat) -> bool:
         return True
     if (old["unit"], old["member_samples"]) != (new["unit"], new["member_samples"]):
         return False
-    if new["method"] == RATIO != old["method"]:  # Its release weighed the groups' rows otherwise.
-        return True
+    if new["method"] == RATIO and old["method"] != RATIO:
+        return True  # Its release weighed the groups' rows otherwise.
     if is_same_member and not _are_close(stored.test_risk, again.test_risk):
         return False
     return _are_close(old["member_losses"], new["member_losses"])
@@ -171,8 +171,9 @@ class Checkpoint:
         index = min(self.repeats)
         stored = self.repeats[index]
         again = run_repeat(model, index)
-        is_led_otherwise = stored.certificate.loss == ERROR.name != again.certificate.loss
-        keeps_old_lead = is_led_otherwise and _is_led_by_scoring(model)
+        is_led_otherwise = stored.certificate.loss != again.certificate.loss
+        was_by_error = stored.certificate.loss == ERROR.name
+        keeps_old_lead = is_led_otherwise and was_by_error and _is_led_by_scoring(model)
         if keeps_old_lead:
             model = clone(model)
             layers(model, fitted=False)[-1].set_params(metrics=ERROR.name)

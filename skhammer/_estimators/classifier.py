@@ -1,6 +1,5 @@
 """The general estimator: any pool, any size prior, any posterior."""
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _validation as validation
@@ -14,7 +13,7 @@ from .._metrics.measurements import check_method
 from .._stats.gaffke import GAFFKE
 from .._stats.size_priors import SizePriorLike
 from .._typing import ClassifiersLike, GridLike, PosteriorLike, RandomStateLike, SplitsLike
-from .base import BaseHammer, FitCall, draw_member, list_candidates
+from .base import BaseHammer, FitCall, list_candidates
 
 
 class HammerClassifier(BaseHammer):
@@ -145,8 +144,7 @@ class HammerClassifier(BaseHammer):
     def _fit(self, call: FitCall) -> None:
         rule = DrawRule.check(self.delta, self.size_prior, self.posterior, self.temperature)
         action = validation.check_option("error_action", self.error_action, ("warn", "raise"))
-        if not isinstance(self.keep_pool, bool | np.bool_):
-            raise validation.invalid("keep_pool", self.keep_pool, "True or False")
+        validation.check_flag("keep_pool", self.keep_pool)
         cv = listed_pairs(self.cv)
         points = grid_points(self.param_grid, call.seed)
         candidates = list_candidates(call, points, lambda data: Splits(cv, data, call.seed).count)
@@ -165,7 +163,7 @@ class HammerClassifier(BaseHammer):
         with open_models(data, on_disk=not self.keep_pool and n_members > 1) as models:
             pool = Pool(candidates, schedule, Tuner(raises=action == "raise"), models)
             pool.fit(data, self.n_jobs, self.verbose)
-            draw = draw_member(pool, data, rule, method, call.seed)
+            draw = rule.draw(pool.scored(data.metrics.lead, method, rule.size_prior), call.seed)
             self._certify(pool, data, draw, {})
         self.estimators_ = None
         if self.keep_pool:

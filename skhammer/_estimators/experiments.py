@@ -16,14 +16,13 @@ from sklearn.pipeline import Pipeline
 
 from .. import _validation as validation
 from .._certificate.claims import as_label
-from .._certificate.draw import DrawRule
 from .._data.dataset import Dataset, check_indexes
 from .._data.labels import encode
 from .._data.splits import Splits
 from .._data.subgroups import Subgroups
 from .._evaluation.nesting import find_hammer, get_certificate
 from .._evaluation.verify_counts import metric_to_count
-from .._fitting.candidates import Candidate, expand
+from .._fitting.candidates import Candidate
 from .._fitting.jobs import (
     Evaluation,
     Failure,
@@ -34,27 +33,19 @@ from .._fitting.jobs import (
     run_job,
     start_workers,
 )
-from .._fitting.pool import Models, Pool, Tuner
 from .._fitting.predictions import predict_rows, threshold_outcomes
-from .._fitting.schedules import product_schedule
 from .._fitting.wrappers import layers
 from .._metrics.base import Metric
 from .._metrics.counts import Counts
 from .._metrics.measurements import positive_position, requested_metrics
 from .._metrics.targets import Confusion
 from .._stats.seeds import Stream, as_seed, integer_seeds
-from .._typing import (
-    Classifier,
-    Columns,
-    Params,
-    RandomStateLike,
-    Rows,
-    SubgroupsLike,
-    Table,
-)
-from .base import BaseHammer, FitCall, check_metrics, draw_member
+from .._typing import Classifier, Columns, Params, RandomStateLike, Rows, SubgroupsLike, Table
+from .base import BaseHammer
+from .base_target import TargetClassifier
 from .checkpoint import Checkpoint, Repeat
-from .targets import HammerThresholdClassifier, TargetClassifier
+from .holdout import Holdout
+from .targets import HammerThresholdClassifier
 
 # The columns of the results, each with what a repeat that failed gets there.
 _IF_FAILED = {
@@ -168,7 +159,7 @@ def cross_certify(
     check_options(n_jobs, verbose)
     params = _fit_params(model, params, groups)
     check_indexes(X, y, groups, params)
-    data = Dataset.check(X, y, groups, None, [params], [])
+    data = Dataset.check(X, y, groups).with_params({0: params}, {})
     _check_pos_label(layers(model, fitted=False)[-1], data)
 
     seed = as_seed(random_state)
@@ -305,7 +296,7 @@ def _evaluate_as_certified(model: Classifier, data: Dataset, rows: Rows) -> Eval
     data = replace(data, classes=classes, codes=encode(data.classes, classes)[data.codes])
     metric = _leading_metric(hammer, data)
     if isinstance(hammer, TargetClassifier):
-        positive = hammer._fitted_for[2]
+        positive = hammer._positive
         if positive is not None:
             positive = int(encode(hammer.classes_, classes)[positive])
         predictions = predict_rows(model, data, rows)
@@ -377,42 +368,3 @@ def _as_columns(repeats: list[Repeat | None]) -> Columns:
         columns[name] = np.array(values)
     columns["certificate"] = certificates
     return columns
-
-
-class Holdout(BaseHammer):
-    """A pool of one member, whose level is delta itself. It is never stored."""
-
-    n_jobs = None
-    verbose = 0
-
-    def __init__(
-        self,
-        estimator: Classifier,
-        *,
-        holdout_size: float = 0.4,
-        metrics: str | Sequence[str] | None = None,
-        pos_label: object = None,
-        delta: float = 0.05,
-        random_state: RandomStateLike = None,
-    ) -> None:
-        self.estimator = estimator
-        self.holdout_size = holdout_size
-        self.metrics = metrics
-        self.pos_label = pos_label
-        self.delta = delta
-        self.random_state = random_state
-
-    def _fit(self, call: FitCall) -> None:
-        rule = DrawRule.check(self.delta, "razor", lambda risks: np.ones(1), "auto")
-        share = validation.check_share("holdout_size", self.holdout_size)
-        candidates = expand(call.estimators, [{}])
-        data = self._check_data(call, candidates)
-        requested = check_metrics(self.metrics, data, candidates)
-        data = data.asking(requested, self.pos_label)
-        splits = Splits(share, data, call.seed)
-        schedule = product_schedule(candidates, np.ones(1), splits, call.seed)
-        pool = Pool(candidates, schedule, Tuner(raises=True), Models())
-        pool.fit(data, self.n_jobs, self.verbose)
-        method = data.metrics.method(data.metrics.lead)
-        draw = draw_member(pool, data, rule, method, call.seed)
-        self._certify(pool, data, draw, {})

@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,26 +10,22 @@ import numpy as np
 from sklearn.utils import indexable
 
 from .. import _validation as validation
+from .._certificate.changes import can_carry
 from .._certificate.claims import Caveat, on_side
 from .._certificate.draw import DrawRule
 from .._certificate.evidence import Evidence
 from .._certificate.selection import NoSelection
-from .._certificate.steps import can_carry
 from .._certificate.storage import provenance
 from .._certificate.transfer import Transfer
 from .._checks.hashes import sample_keys
 from .._checks.recount import check_batches
-from .._checks.transfers import (
-    check_same_source,
-    check_same_steps_for_unlabeled,
-    check_unseen,
-)
+from .._checks.transfers import check_same_source, check_same_steps_for_unlabeled, check_unseen
 from .._data.columns import LabelColumn, digest_of_columns, read_output
 from .._data.dataset import Dataset
 from .._data.tables import column_names, count_rows, length, width
 from .._evaluation.certificate import Certificate
+from .._evaluation.outputs import count_step, drawn_member, predict_column
 from .._evaluation.transfer import carry, starting_from
-from .._evaluation.verify import count_step, drawn_member, predict_column
 from .._fitting.candidates import Candidate
 from .._fitting.jobs import Fitted, Job, fit_job
 from .._fitting.pool import Pool
@@ -53,7 +48,7 @@ def check_refit(unlabeled: Table | None, data: Dataset, requested: list[Metric])
         uncovered.append("groups")
     if data.subgroups is not None:
         uncovered.append("subgroups")
-    if not data.metrics.overall.is_rate:
+    if not data.metrics.overall.is_share:
         uncovered.append("cost_matrix")
     for metric in requested:
         if not can_carry(metric):
@@ -112,15 +107,6 @@ def choose_candidate(pool: Pool, scores: Floats) -> int:
     return int(order[0])
 
 
-@contextmanager
-def _explaining(where: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        validation.extend_message(error, f"This happened {where}.")
-        raise
-
-
 @dataclass(frozen=True)
 class Refit:
     """A candidate that was fitted on all rows, and what it predicts for the unlabelled ones."""
@@ -137,11 +123,11 @@ class Refit:
         model_seed = int(generator(seed, Stream.REFIT).integers(2**31 - 1))
         job = Job("the refit", candidate, model_seed, np.arange(data.n_rows), ())
         start = time.perf_counter()
-        with _explaining(f"in {job}"):
+        with validation.explaining(f"This happened in {job}."):
             model, _, columns = fit_job(job, data)
         fit_time = time.perf_counter() - start
         rows = np.arange(count_rows(unlabeled))
-        with _explaining("as the refit predicted X_unlabeled"):
+        with validation.explaining("This happened as the refit predicted X_unlabeled."):
             predicted = call_in_batches(model.predict, member_input(unlabeled, columns), rows)
         return cls(candidate, model, columns, fit_time, unlabeled, predicted)
 
@@ -176,14 +162,16 @@ class Refit:
         for member, transfer in transfers.items():
             if weights[member] > 0:
                 bounds[member] = _leading_upper(transfer)
-        return DrawRule(delta, size_prior, lambda risks: weights, None), bounds
+        return DrawRule(delta, size_prior, weights), bounds
 
     def certify(
         self, predictor: Classifier, data: Dataset, source: Certificate, details: Mapping[str, Json]
     ) -> Certificate:
         """Carry the member's certificate, `source`, over to what now predicts with the refit."""
         member: Any = drawn_member(predictor)
-        with _explaining("as a member of the search for the refit predicted X_unlabeled"):
+        with validation.explaining(
+            "This happened as a member predicted X_unlabeled for the refit."
+        ):
             of_member = predict_column(member, self.unlabeled)
         predicted = predict_column(predictor, self.unlabeled)
 

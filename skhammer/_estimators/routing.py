@@ -1,13 +1,13 @@
 """Decide which fit parameters go to which of the user's estimators."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import NamedTuple
+from dataclasses import replace
 
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import (
     MetadataRequest,
     MetadataRouter,
@@ -17,6 +17,7 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import has_fit_parameter
 
+from .._data.dataset import Dataset
 from .._fitting.candidates import is_collection
 from .._fitting.tuning import Scorer, weights_for
 from .._fitting.wrappers import Hammer, is_pipeline, is_search, layers, steps_by_prefix
@@ -82,26 +83,13 @@ def router(
     return routes
 
 
-@contextmanager
-def explaining_lost_groups(groups: ArrayLike | None) -> Iterator[None]:
-    """Name the way out where groups went astray inside a member."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if groups is not None and "'groups'" in str(error):
-            way = "Give it an int for cv: splits inside a member play no part in the bound."
-            if not get_config()["enable_metadata_routing"]:
-                way += " Or call sklearn.set_config(enable_metadata_routing=True) first."
-            extend_message(error, f"The groups cannot reach a splitter inside the member. {way}")
-        raise
-
-
-class Routed(NamedTuple):
-    """The fit parameters of each estimator, and the scorers' parameters."""
-
-    fit: list[Params]
-    score: Params  # Each is addressed to one scorer, as in ``f1__sample_weight``.
-    inner_groups: ArrayLike | None  # For the splitters inside members, where routing is off.
+def explain_lost_groups(error: BaseException) -> None:
+    """Name the way out, if this error says that groups went astray inside a member."""
+    if isinstance(error, TypeError | ValueError) and "'groups'" in str(error):
+        way = "Give it an int for cv: splits inside a member play no part in the bound."
+        if not get_config()["enable_metadata_routing"]:
+            way += " Or call sklearn.set_config(enable_metadata_routing=True) first."
+        extend_message(error, f"The groups cannot reach a splitter inside the member. {way}")
 
 
 def route(
@@ -110,8 +98,9 @@ def route(
     params: Params,
     groups: ArrayLike | None,
     scorers: Mapping[str, Scorer],
-) -> Routed:
-    """Share out the parameters of ``fit``. One that nobody would get is an error."""
+    data: Dataset,
+) -> Dataset:
+    """Add the parameters of ``fit`` to the data. One that nobody would get is an error."""
     passed = {name: value for name, value in params.items() if value is not None}
     trainable = _trainable(hammer, estimators)
     if passed and not trainable:
@@ -126,14 +115,15 @@ def route(
                 "and void the bound. Pass groups=..., which also reaches the steps that need them."
             )
 
-    fit_params: list[Params] = [{}] * len(estimators)
+    fit_params: dict[int, Params] = {}
     score_params: dict[str, object] = {}
     if not get_config()["enable_metadata_routing"] or (groups is None and not passed):
         for position in trainable:
             fit_params[position] = _meant_nones(estimators[position], params) | passed
         for name, scorer in scorers.items():
             score_params |= _addressed(name, weights_for(scorer, passed.get("sample_weight")))
-        return Routed(fit_params, score_params, groups)
+        data = replace(data, inner_groups=indexable(groups)[0])
+        return data.with_params(fit_params, score_params)
 
     if groups is not None:
         passed["groups"] = groups
@@ -145,7 +135,7 @@ def route(
         fit_params[position] = dict(routed[name].fit)
     for position, name in enumerate(scorers):
         score_params |= _addressed(name, routed[scorer_route(position)].score)
-    return Routed(fit_params, score_params, None)
+    return data.with_params(fit_params, score_params)
 
 
 def _addressed(name: str, params: Params) -> Params:
@@ -156,7 +146,7 @@ def _meant_nones(estimator: object, params: Params) -> dict[str, object]:
     """Return the parameters of None that an estimator's fit names. They may replace a default."""
     nones: dict[str, object] = {}
     for name, value in params.items():
-        if value is None and name != "sample_weight" and _names_parameter(estimator, name):
+        if value is None and _names_parameter(estimator, name):
             nones[name] = None
     return nones
 

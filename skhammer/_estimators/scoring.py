@@ -1,7 +1,6 @@
 """Read a search's ``scoring`` and ``refit``: which scorer tunes, and what each one measures."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
@@ -79,16 +78,14 @@ def resolve_scorers(
     return {name: resolve_scorer(scorer, estimators) for name, scorer in scorers.items()}
 
 
-@contextmanager
-def keeping_the_lead(scoring: ScoringLike, refit: object) -> Iterator[None]:
-    """Add to the refusal of a refit how the scorer that it names can lead without one."""
-    try:
-        yield
-    except ValueError as error:
-        if is_several(scoring) and isinstance(refit, str):
-            way = f"With refit=False the first scorer leads, so list {refit!r} first in scoring."
-            validation.extend_message(error, f"refit={refit!r} acts as refit=True. {way}")
-        raise
+def how_to_keep_the_lead(scoring: ScoringLike, refit: object) -> str:
+    """Say, for the refusal of a refit, how any scorer that it names can lead without one."""
+    if not (is_several(scoring) and isinstance(refit, str)):
+        return ""
+    return (
+        f"refit={refit!r} acts as refit=True. With refit=False the first scorer leads, so list "
+        f"{refit!r} first in scoring."
+    )
 
 
 class _Spelling(NamedTuple):

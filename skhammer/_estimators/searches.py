@@ -10,10 +10,11 @@ from sklearn.model_selection import ParameterSampler, ShuffleSplit
 
 from .. import _validation as validation
 from .._data.dataset import Dataset
-from .._data.splits import BlocksLike, Splits
-from .._fitting.candidates import Candidate, grid_points
+from .._data.splits import Splits
+from .._fitting.blocks import BlocksLike
+from .._fitting.candidates import Candidate
 from .._fitting.jobs import PRE_DISPATCH
-from .._fitting.schedules import Schedule, own_folds_schedule
+from .._fitting.schedules import Schedule, one_per_split, own_folds_schedule
 from .._fitting.tuning import CandidateScorer, ScorerLike
 from .._stats.seeds import Stream, integer_seeds
 from .._typing import ClassifiersLike, GridLike, Params, RandomStateLike
@@ -109,9 +110,9 @@ class HammerGridSearchCV(BlockSearch):
         scores are from the first round of the tuning, which all candidates run; with only one
         candidate, from the held-out rows. ``n_wins`` counts the members that chose it.
     scorer_ : callable or dict
-        The scorer that steered the tuning, or a dict of several. scikit-learn has none for a gap, a
-        false-positive rate or a selection rate, so where one of those did, this is the estimator's
-        own ``score``.
+        The scorer that steered the tuning, or a dict of several. Where a false-positive rate or a
+        selection rate did, it gives 1 minus that rate. A gap needs the subgroups, so where one did,
+        this is the estimator's own ``score``.
     n_splits_, refit_time_, multimetric_ : int, float, bool
         The number of members, the seconds that `estimator_` took to fit, and whether `scoring` is
         a list, tuple, set or dict.
@@ -178,9 +179,6 @@ class HammerGridSearchCV(BlockSearch):
         self.pre_dispatch = pre_dispatch
         self.verbose = verbose
         self.random_state = random_state
-
-    def _points(self, seed: int) -> Iterable[Params]:
-        return grid_points(self.param_grid, seed)
 
 
 class HammerRandomizedSearchCV(BlockSearch):
@@ -269,9 +267,9 @@ class HammerRandomizedSearchCV(BlockSearch):
         scores are from the first round of the tuning, which all candidates run; with only one
         candidate, from the held-out rows. ``n_wins`` counts the members that chose it.
     scorer_ : callable or dict
-        The scorer that steered the tuning, or a dict of several. scikit-learn has none for a gap, a
-        false-positive rate or a selection rate, so where one of those did, this is the estimator's
-        own ``score``.
+        The scorer that steered the tuning, or a dict of several. Where a false-positive rate or a
+        selection rate did, it gives 1 minus that rate. A gap needs the subgroups, so where one did,
+        this is the estimator's own ``score``.
     n_splits_, refit_time_, multimetric_ : int, float, bool
         The number of members, the seconds that `estimator_` took to fit, and whether `scoring` is
         a list, tuple, set or dict.
@@ -471,9 +469,6 @@ class HammerSearchCV(BaseSearch):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _points(self, seed: int) -> Iterable[Params]:
-        return grid_points(self.param_grid, seed)
-
     def _count_members(self, data: Dataset) -> int:
         return validation.check_integer("n_splits", self.n_splits, 1)
 
@@ -483,8 +478,7 @@ class HammerSearchCV(BaseSearch):
         n_folds = validation.check_integer("inner_cv", self.inner_cv, 2)
         n_rounds = min(n_folds, data.n_units) if tunes else 1
         splits = Splits(ShuffleSplit(n_splits, test_size=test_size), data, seed)
-        seeds = integer_seeds(seed, Stream.MEMBERS, n_splits)
-        return own_folds_schedule(splits, seeds, data, n_folds, n_rounds)
+        return own_folds_schedule(splits, one_per_split(splits, seed), data, n_folds, n_rounds)
 
     def _candidate_scorers(
         self,

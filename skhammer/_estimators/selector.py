@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _validation as validation
 from .._certificate.storage.migrations import VersionedPickle
-from .._fitting.wrappers import without_autolog
+from .._fitting.autolog import without_autolog
 from .._stats.size_priors import SizePriorLike
 from .._stats.step_up import adjust_pvalues, resolve_counting
 from .._typing import Bools, Floats, Ints, Labels, Table

@@ -25,7 +25,8 @@ from .._display.tracking import flat_metrics
 from .._metrics import METRICS
 from .._metrics.base import Sampling, Side
 from .._typing import Json, Predictor, SubgroupsLike, Table
-from .verify import restore_weighting, verify_model, verify_predictions, verify_transfer
+from .verify import Sample, verify_model, verify_predictions
+from .verify_transfer import verify_transfer
 
 _SCALARS = (
     *("bound", "empirical_risk", "n_samples", "member", "n_members", "description", "guaranteed"),
@@ -242,7 +243,7 @@ class Certificate(CertificateRecord):
         """
         __tracebackhide__ = True  # pytest then points at the caller's line.
         claim = self.claim(risk, on, subgroup=subgroup, side=side)
-        limit = gate.check_limit(self._evidence, claim, limit)
+        limit = gate.read_limit(self._evidence, claim, limit)
         name = word_claim(claim, self._evidence)
         if not self._evidence.guarantees(claim):
             doubted = "claim" if self.guaranteed else "certificate"
@@ -317,13 +318,13 @@ class Certificate(CertificateRecord):
         """
         layout.verify(self._state(), self._evidence)
         has_columns = _any_given(y_true, y_pred, y_score, baseline_score)
-        weighting = None
-        if has_columns or _any_given(model, X, y, sample_weight, strata):
-            weighting = restore_weighting(self._evidence, sample_weight, strata)
+        sample = Sample(groups, subgroups, sample_weight, strata)
         selection = self._evidence.selection
         if isinstance(selection, Transfer):
-            if has_columns or _any_given(groups, subgroups):
-                raise ValueError("A transferred certificate has no columns, groups or subgroups.")
+            if has_columns or _any_given(*sample):
+                raise ValueError(
+                    "A transferred certificate has no columns, groups, subgroups or weights."
+                )
             if _any_given(model, X, y, baseline, X_unlabeled):
                 verify_transfer(self._evidence, selection, model, X, y, baseline, X_unlabeled)
         elif X_unlabeled is not None:
@@ -332,18 +333,10 @@ class Certificate(CertificateRecord):
             if _any_given(model, X, y):
                 raise ValueError("verify takes model, X and y, or y_true and y_pred: not both.")
             verify_predictions(
-                self._evidence,
-                y_true,
-                y_pred,
-                y_score,
-                groups,
-                subgroups,
-                baseline,
-                baseline_score,
-                weighting,
+                self._evidence, y_true, y_pred, y_score, baseline, baseline_score, sample
             )
-        elif _any_given(model, X, y, groups, subgroups, baseline, weighting):
-            verify_model(self._evidence, model, X, y, groups, subgroups, baseline, weighting)
+        elif _any_given(model, X, y, baseline, *sample):
+            verify_model(self._evidence, model, X, y, baseline, sample)
 
     @property
     def metadata(self) -> dict[str, Any]:

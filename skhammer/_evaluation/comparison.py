@@ -287,7 +287,7 @@ def compare_predictions(
         )
     certificates = {}
     for name in predicted or scores:
-        try:
+        with validation.explaining(f"This happened for the model {name!r}."):
             certificate = certify_predictions(
                 y_true,
                 predicted.get(name),
@@ -306,9 +306,6 @@ def compare_predictions(
                 delta=delta,
                 metadata=metadata,
             )
-        except ValueError as error:
-            validation.extend_message(error, f"This happened for the model {name!r}.")
-            raise
         certificates[name] = _named(certificate, name)
         lead = certificate._evidence.lead.metric
         if not lead.has_direction:

@@ -1,8 +1,8 @@
 """Certify a model that was made elsewhere, or its predictions."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -11,218 +11,35 @@ from sklearn.utils import indexable
 
 from .. import _validation as validation
 from .._certificate.claims import Caveat
-from .._certificate.evidence import Evidence
-from .._certificate.selection import NoSelection
 from .._certificate.storage import provenance
 from .._checks.copies import check_copies, check_fitted_rows
-from .._checks.recount import check_batches, check_scores, only_about
-from .._checks.sampling import check_stream, only_differing_rows
-from .._checks.surroundings import check_group_count
-from .._data.agreement import Columns, check_finished
-from .._data.columns import (
-    CodedLabels,
-    read_declared,
-    read_labels,
-    read_output,
-    read_predictions,
-    read_truth,
-)
+from .._checks.recount import check_batches, check_scores
+from .._data.agreement import LabelColumns, check_finished
+from .._data.columns import CodedLabels, read_declared, read_labels, read_predictions, read_truth
 from .._data.labels import LabelColumn, encode_groups, is_one_per_row
 from .._data.scores import are_reversed, check_direction, has_two_columns, read_scores
 from .._data.subgroups import Subgroups
 from .._data.tables import check_index, check_lengths
 from .._data.weights import MaxWeight, Weighting
-from .._fitting.predictions import Response, call_in_batches, check_has_scores
+from .._fitting.predictions import Response, check_has_scores
 from .._fitting.wrappers import describe, unwrap_frozen
-from .._metrics import ERROR_DIFFERENCE, ROC_AUC, ROC_AUC_DIFFERENCE
-from .._metrics.base import BASELINES, SCORES, Input, Metric
-from .._metrics.counts import UNLABELLED, Predictions
-from .._metrics.gaps import Gap
-from .._metrics.means import ClassMean
-from .._metrics.measurements import (
-    Measurement,
-    MetricSet,
-    cost_or_error,
-    default_positive,
-    requested_metrics,
-)
-from .._typing import Codes, Floats, Json, Labels, Predictor, Rows, SubgroupsLike, Table
-from .certificate import Certificate, conclude
-from .verify import check_model
+from .._metrics import ROC_AUC, ROC_AUC_DIFFERENCE
+from .._metrics.base import SCORES, Input, Metric
+from .._metrics.counts import Predictions
+from .._metrics.measurements import MetricSet, cost_or_error, default_positive
+from .._typing import Floats, Labels, Predictor, Rows, SubgroupsLike, Table
+from .certificate import Certificate
+from .outputs import check_model, predict_all
+from .request import Request, count_and_claim, metric_set, metrics_asked
 
 GIVEN_BY = "given by"  # Starts the description of a model that only its predictions show.
 _NO_BASELINE = "another model to compare with. Pass baseline=..."
 
 
-@dataclass(frozen=True)
-class _Request:
-    """The arguments that both functions take, other than the labels and the predictions."""
-
-    metrics: object
-    pos_label: object
-    declared: LabelColumn | None
-    given_groups: Codes | None
-    subgroups: Subgroups | None
-    cost_matrix: ArrayLike | None
-    anytime: bool
-    delta: float
-    metadata: Mapping[str, Json]
-    baseline: str | None  # Its description.
-    reference: object
-    weighting: Weighting | None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.anytime, bool | np.bool_):
-            raise validation.invalid("anytime", self.anytime, "True or False")
-        given = {
-            "groups": self.groups is not None,
-            "anytime=True": self.anytime,
-            "a baseline": self.baseline is not None,
-        }
-        for name, is_given in given.items():
-            if is_given and self.weighting is not None:
-                raise ValueError(
-                    f"No theorem here covers sample_weight with {name}. For that, label a sample "
-                    "that is drawn without regard to the predictions, and pass no weights."
-                )
-
-    @cached_property
-    def groups(self) -> Codes | None:
-        """Groups of one row each are rows. In a stream, a later look may have larger ones."""
-        if is_one_per_row(self.given_groups) and not self.anytime:
-            return None
-        return self.given_groups
-
-    @property
-    def sorted_costs(self) -> ArrayLike | None:
-        """A plain matrix is in the order of ``labels``, as a confusion matrix is."""
-        matrix = self.cost_matrix
-        if matrix is None or self.declared is None or hasattr(matrix, "columns"):
-            return matrix
-        order = np.argsort(self.declared.codes)
-        costs = validation.as_floats("cost_matrix", matrix)
-        if costs.shape != (order.size, order.size):
-            return costs  # It is refused with any other matrix of a wrong shape.
-        return costs[np.ix_(order, order)]
-
-    @property
-    def unit(self) -> str:
-        return "row" if self.groups is None else "group"
-
-
-def _requested(request: _Request, truth: LabelColumn, lacking: Mapping[Input, str]) -> list[Metric]:
-    """Check the user's ``metrics`` against the inputs. If labels lack, the difference leads."""
-    lacking = dict(lacking)
-    if not truth.is_complete:
-        lacking["truth"] = "a label for every row. Label them all, or leave it out"
-    if request.subgroups is None:
-        lacking["subgroups"] = "subgroups. Pass subgroups=..."
-    for name, way_out in lacking.items():
-        if request.cost_matrix is not None and name in ("truth", "predicted"):
-            raise ValueError(f"cost_matrix needs {way_out}.")
-
-    requested = requested_metrics(request.metrics, request.unit, lacking, anytime=request.anytime)
-    if request.weighting is not None:
-        request.weighting.check_metrics(requested)
-    has_gap = any(isinstance(metric, Gap) for metric in requested)
-    if request.reference is not None and not has_gap:
-        raise ValueError(
-            f"reference={request.reference!r} has no effect, since metrics asks for no gap or "
-            "ratio. Pass one such as metrics='selection_rate_ratio', or leave reference out."
-        )
-    if truth.is_complete:
-        return requested
-    if "baseline" not in lacking:
-        return list(dict.fromkeys([ERROR_DIFFERENCE, *requested]))
-    if not requested:
-        raise ValueError("With no labels, pass a baseline or ask for metrics='selection_rate'.")
-    return requested
-
-
-def _metric_set(request: _Request, requested: list[Metric], coded: CodedLabels) -> MetricSet:
-    """Tie the metrics to the classes, and add the usual ones if every row has what they need."""
-    metrics = MetricSet(
-        cost_or_error(request.sorted_costs, coded.classes),
-        tuple(coded.labels[: coded.n_classes]),
-        request.unit,
-        has_usual=UNLABELLED not in coded.truth and UNLABELLED not in coded.predicted,
-        anytime=request.anytime,
-        classes_are_declared=request.declared is not None,
-    )
-    subgroups = request.subgroups.columns if request.subgroups else ()
-    return metrics.asking(requested, request.pos_label, coded.classes, subgroups)
-
-
-def _add_difference(
-    metrics: MetricSet, coded: CodedLabels, baseline: Codes, doubts: Sequence[Caveat]
-) -> tuple[MetricSet, list[Caveat]]:
-    """Claim the difference. A doubt about the baseline alone voids only the differences."""
-    if doubts and not metrics.lead.needs & BASELINES:
-        differences = [metric for metric in metrics.requested if metric.needs & BASELINES]
-        metrics = replace(metrics, unproved=(*metrics.unproved, ERROR_DIFFERENCE, *differences))
-        doubts = [only_about(doubt, "the difference") for doubt in doubts]
-    caveats = [*only_differing_rows(coded, baseline), *doubts]
-    return replace(metrics, last=(ERROR_DIFFERENCE,)), caveats
-
-
-def _with_listed_classes(measurement: Measurement) -> Measurement:
-    """Have a mean over the classes show all that ``labels`` lists, as its bound does."""
-    metric = measurement.metric
-    if not isinstance(metric, ClassMean):
-        return measurement
-    return replace(measurement, counts=metric.over_every_class(measurement.counts))
-
-
-def _certify(
-    request: _Request,
-    metrics: MetricSet,
-    coded: CodedLabels,
-    predictions: Predictions,
-    description: str,
-    caveats: Sequence[Caveat] = (),
-    baseline_doubts: Sequence[Caveat] = (),
-) -> Certificate:
-    """Count, bound and claim. Nothing was chosen on these rows, so nothing is paid."""
-    if request.anytime:
-        check_stream(coded, request.groups, request.subgroups)
-    facts = {"metadata": request.metadata} if request.metadata else {}
-    details = provenance.of_predictions(metrics, predictions, **facts)
-    if request.weighting is not None:
-        plan = request.weighting.plan(predictions.predicted, metrics.classes)
-        predictions = replace(predictions, plan=plan)
-        metrics = replace(metrics, weighted_by=plan.method)
-        details[provenance.SAMPLING] = request.weighting.describe(
-            plan, predictions.predicted, metrics.classes
-        )
-    if coded.baseline is not None:
-        metrics, on_difference = _add_difference(metrics, coded, coded.baseline, baseline_doubts)
-        caveats = [*caveats, *on_difference]
-    if request.baseline is not None:
-        details["baseline"] = request.baseline
-    caveats = [*caveats, *check_group_count(request.groups)]
-
-    selection = NoSelection(delta=request.delta)
-    counts = metrics.count(predictions)
-    measurements = metrics.measure(counts, predictions, selection.log_level)
-    subgroups = request.subgroups
-    if subgroups is not None:
-        reference = None
-        if request.reference is not None:
-            reference = subgroups.reference(request.reference)
-            name = subgroups.names[reference.place]
-            details[provenance.REFERENCE] = list(name) if isinstance(name, tuple) else name
-        measurements += metrics.measure_subgroups(
-            subgroups.names, subgroups.columns, predictions, reference=reference
-        )
-    if request.declared is not None:
-        measurements = list(map(_with_listed_classes, measurements))
-    return conclude(Evidence(selection, measurements, request.unit), description, caveats, details)
-
-
 def _with_scores(
     predictions: Predictions,
     y_score: ArrayLike,
-    request: _Request,
+    request: Request,
     metrics: MetricSet,
     classes: Labels,
 ) -> Predictions:
@@ -244,7 +61,7 @@ def _with_scores(
 
 
 def _read_baseline_scores(
-    baseline_score: ArrayLike, request: _Request, metrics: MetricSet, coded: CodedLabels
+    baseline_score: ArrayLike, request: Request, metrics: MetricSet, coded: CodedLabels
 ) -> Floats:
     """Reversed scores would make the baseline look worse than it is, so they are refused."""
     positive = cast(int, metrics.positive)
@@ -258,6 +75,40 @@ def _read_baseline_scores(
             "both models, and name it with pos_label."
         )
     return scores
+
+
+def _lacking(
+    y_pred: object, y_score: object, baseline: object, baseline_score: object
+) -> dict[Input, str]:
+    """Word each input that there is not, and how to pass it."""
+    lacking: dict[Input, str] = {}
+    if y_score is None:
+        lacking |= dict.fromkeys(SCORES, "the model's scores. Pass y_score=...")
+    if baseline is None:
+        lacking["baseline"] = _NO_BASELINE
+    if baseline_score is None:
+        lacking["baseline_scores"] = "the baseline's scores. Pass baseline_score=..."
+    if y_pred is None:
+        lacking["predicted"] = "predicted labels. Pass y_pred=..., such as y_score >= 0.5"
+    return lacking
+
+
+def _metrics_of_columns(
+    request: Request, truth: LabelColumn, classes: Labels, lacking: Mapping[Input, str]
+) -> list[Metric]:
+    """Return those that were asked for. Scores bring the AUC, and a baseline's the gain in it."""
+    if "predicted" in lacking and (request.metrics is None or np.size(request.metrics) == 0):
+        request = replace(request, metrics=ROC_AUC.name)
+    requested = metrics_asked(request, truth, lacking)
+    has_auc = classes.size == 2 and not request.anytime and request.weighting is None
+    if "scores" not in lacking and request.metrics is None and has_auc and truth.is_complete:
+        requested = [cost_or_error(request.sorted_costs, classes), ROC_AUC]
+    if "baseline_scores" not in lacking and ROC_AUC_DIFFERENCE not in requested:
+        if not requested:
+            requested = [cost_or_error(request.sorted_costs, classes)]
+        of_gain = replace(request, metrics=ROC_AUC_DIFFERENCE.name, reference=None)
+        requested += metrics_asked(of_gain, truth, lacking)
+    return requested
 
 
 def _name_column(column: object) -> str:
@@ -403,7 +254,7 @@ def certify_predictions(
         sample_weight=sample_weight,
         strata=strata,
     )
-    request = _Request(
+    request = Request(
         metrics=metrics,
         pos_label=pos_label,
         declared=columns.declared,
@@ -418,27 +269,9 @@ def certify_predictions(
         weighting=Weighting.check(sample_weight, max_weight, strata, strata_by_prediction),
     )
 
-    lacking: dict[Input, str] = {}
-    if y_score is None:
-        lacking |= dict.fromkeys(SCORES, "the model's scores. Pass y_score=...")
-    if baseline is None:
-        lacking["baseline"] = _NO_BASELINE
-    if baseline_score is None:
-        lacking["baseline_scores"] = "the baseline's scores. Pass baseline_score=..."
-    if y_pred is None:
-        lacking["predicted"] = "predicted labels. Pass y_pred=..., such as y_score >= 0.5"
-        if metrics is None or not np.size(metrics):
-            request = replace(request, metrics=ROC_AUC.name)
-    requested = _requested(request, columns.truth, lacking)
-    has_auc = coded.n_classes == 2 and not anytime and sample_weight is None
-    if y_score is not None and request.metrics is None and has_auc and columns.truth.is_complete:
-        requested = [cost_or_error(request.sorted_costs, coded.classes), ROC_AUC]
-    if baseline_score is not None and ROC_AUC_DIFFERENCE not in requested:
-        of_difference = replace(request, metrics=ROC_AUC_DIFFERENCE.name, reference=None)
-        if not requested:
-            requested = [cost_or_error(request.sorted_costs, coded.classes)]
-        requested += _requested(of_difference, columns.truth, lacking)
-    claimed = _metric_set(request, requested, coded)
+    lacking = _lacking(y_pred, y_score, baseline, baseline_score)
+    requested = _metrics_of_columns(request, columns.truth, coded.classes, lacking)
+    claimed = metric_set(request, requested, coded)
 
     predictions = coded.predictions(groups=request.groups)
     if y_score is not None and any(metric.needs_scores for metric in requested):
@@ -448,18 +281,7 @@ def certify_predictions(
         of_baseline = _read_baseline_scores(baseline_score, request, claimed, coded)
         predictions = replace(predictions, baseline_scores=of_baseline)
     description = _name_column(y_score if y_pred is None else y_pred)
-    return _certify(request, claimed, coded, predictions, f"{GIVEN_BY} {description}")
-
-
-def predict_all(
-    name: str, model: Predictor, X: Table, rows: Rows
-) -> tuple[LabelColumn, list[Caveat]]:
-    """Return a finished model's predictions, and a caveat if they depend on their batch."""
-    predict = partial(call_in_batches, model.predict, X)
-    predicted = predict(rows)
-    column = read_output(name, predicted, getattr(model, "classes_", None))
-    doubts = check_batches(predict, predicted)
-    return column, [replace(doubt, text=f"In the {name}, {doubt.text}") for doubt in doubts]
+    return count_and_claim(request, claimed, coded, predictions, f"{GIVEN_BY} {description}")
 
 
 def certify_model(
@@ -584,7 +406,7 @@ def certify_model(
         X=X, y=y, groups=groups, subgroups=subgroups, sample_weight=sample_weight, strata=strata
     )
     X = indexable(X)[0]
-    request = _Request(
+    request = Request(
         metrics=metrics,
         pos_label=pos_label,
         declared=declared,
@@ -601,7 +423,7 @@ def certify_model(
     lacking: dict[Input, str] = {}
     if baseline is None:
         lacking = {"baseline": _NO_BASELINE, "baseline_scores": _NO_BASELINE}
-    requested = _requested(request, truth, lacking)
+    requested = metrics_asked(request, truth, lacking)
     check_has_scores(model, requested)
     compares_scores = [metric for metric in requested if "baseline_scores" in metric.needs]
     check_has_scores(baseline, compares_scores)
@@ -614,8 +436,8 @@ def certify_model(
     if baseline is not None:
         of_baseline, baseline_doubts = predict_all("baseline", baseline, X, rows)
         baseline_doubts += check_fitted_rows("baseline", baseline, X, rows)
-    coded = read_labels(Columns(truth, predicted, of_baseline, declared), check_finished)
-    claimed = _metric_set(request, requested, coded)
+    coded = read_labels(LabelColumns(truth, predicted, of_baseline, declared), check_finished)
+    claimed = metric_set(request, requested, coded)
     positive = claimed.positive
 
     def score(name: Input, batch: Rows) -> Floats:
@@ -634,4 +456,6 @@ def certify_model(
     if not is_one_per_row(request.given_groups):  # That declares the rows independent.
         caveats += check_copies(X, predictions, request.subgroups).caveats
     description = describe(unwrap_frozen(model))
-    return _certify(request, claimed, coded, predictions, description, caveats, baseline_doubts)
+    return count_and_claim(
+        request, claimed, coded, predictions, description, caveats, baseline_doubts
+    )

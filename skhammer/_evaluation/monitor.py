@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from .. import _validation as validation
 from .._certificate.claims import as_label
 from .._certificate.storage.migrations import VersionedPickle
-from .._data.agreement import COMMON, Columns, check_labels, refuse_mixed_types, refuse_renamed
+from .._data.agreement import COMMON, LabelColumns, check_labels, refuse_mixed_types, refuse_renamed
 from .._data.columns import read_declared, read_labels, read_predictions
 from .._data.labels import LabelColumn, read_column, refuse_spellings
 from .._data.tables import check_index, length
 from .._display.statements import AT
-from .._display.text import one_line, share
+from .._display.text import counted, one_line, share
 from .._metrics import METRICS, metric_named
 from .._metrics.counts import Predictions
 from .._metrics.measurements import default_positive
@@ -170,7 +170,7 @@ class RiskMonitor(VersionedPickle):
         earlier_true, earlier_predicted = self._samples
         truth = _after(earlier_true, batch.truth)
         predicted = _after(earlier_predicted, batch.predicted)
-        columns = Columns(truth, predicted, declared=batch.declared)
+        columns = LabelColumns(truth, predicted, declared=batch.declared)
         positive = self._on
         if positive is None and metric_named(self._risk).takes_class:
             positive = default_positive(self._labels or {*truth.stored, *predicted.stored}, "on")
@@ -230,8 +230,8 @@ class RiskMonitor(VersionedPickle):
             return self
         batch, samples = self._read(y_true, y_pred)
         rate = _rates()[self._risk].bind(0, ())
-        counted, lost = rate.rows(batch)
-        new_losses = lost[counted]
+        among, lost = rate.rows(batch)
+        new_losses = lost[among]
         limit = min(rate.lost_share(self._limit) * (1 + 1e-12), 1 - 2**-53)
 
         n_waiting = self._n_counted % _BLOCK
@@ -240,7 +240,7 @@ class RiskMonitor(VersionedPickle):
         log_wealth, evidence, first_alarm = self._weigh(losses, limit)
         alarm_at = self.alarm_at_
         if alarm_at is None and first_alarm is not None:
-            alarm_at = self.n_samples_ + int(batch.rows[counted][first_alarm - n_waiting]) + 1
+            alarm_at = self.n_samples_ + int(batch.rows[among][first_alarm - n_waiting]) + 1
         left_over = losses[losses.size - losses.size % _BLOCK :]
         has_class = 0 in batch.truth or 0 in batch.predicted
 
@@ -267,7 +267,7 @@ class RiskMonitor(VersionedPickle):
                 f"Alarm at row {self.alarm_at_:,} of {self.n_samples_:,}: it no longer holds that "
                 f"{promise} (false alarms have a chance of at most {share(self._delta)})."
             )
-        rows = "1 row" if self.n_samples_ == 1 else f"{self.n_samples_:,} rows"
+        rows = counted(self.n_samples_, "row")
         if self._lacks_class and self.n_samples_:
             return f"No alarm in {rows}, but {self._on!r} has not occurred. Is it spelt rightly?"
         if self._n_counted < self.n_samples_:

@@ -8,10 +8,10 @@ from sklearn import model_selection
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._certificate.claims import Caveat, announce
+from .._certificate.claims import announce
 from .._checks.hashes import is_current
 from .._checks.steps import check_same_steps, check_steps
-from .._checks.surroundings import check_outer_splits, count_searches_around
+from .._checks.surroundings import check_outer_splits
 from .._fitting.candidates import Candidate
 from .._fitting.wrappers import Hammer, Search, is_search, layers
 from .._typing import Estimator
@@ -102,19 +102,6 @@ def find_hammer(fitted: Estimator) -> tuple[list[Estimator], Hammer]:
 def _is_live_search(layer: object) -> TypeGuard[Search]:
     """A frozen search has the attributes of the search inside it, which is a layer of its own."""
     return is_search(layer) and not isinstance(layer, FrozenEstimator)
-
-
-def leave_to_searches(hammer: Any) -> None:  # noqa: ANN401
-    """End a fit that searches chose: only `get_certificate` can count what they must pay."""
-    n_searches = count_searches_around(hammer)
-    if n_searches:
-        text = (
-            "A search chose this estimator on the same rows, and nothing here pays for that, so "
-            "the bound is not guaranteed. Call get_certificate on the outermost search, or put the "
-            "search inside the hammer estimator."
-        )
-        hammer._unpaid = (n_searches, hammer.certificate_)
-        hammer.certificate_ = reissue(hammer.certificate_, 1, [Caveat(text)])
 
 
 def get_certificate(fitted: Estimator) -> Certificate:

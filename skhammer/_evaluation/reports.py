@@ -1,47 +1,35 @@
-"""Tables and plots of certificates, fitted estimators and repeated experiments."""
+"""Read certificates, fitted estimators and repeated experiments as the rows of a table."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress, product
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
 from .. import _validation as validation
-from .._certificate.draw import PoolDraw
 from .._certificate.record import CertificateRecord
-from .._certificate.storage.migrations import VersionedPickle
-from .._certificate.thresholds import ThresholdDraw
 from .._display.leaderboard import standing
-from .._display.plots import (
-    claims_to_draw,
-    draw_claims,
-    draw_comparison,
-    draw_pool,
-    draw_repeats,
-    draw_temperature,
-    draw_trade_off,
-)
 from .._display.statements import against_reference, loss_name_of
 from .._display.tables import FORMATS, Entry, write_table
 from .._metrics import METRICS
-from .._metrics.base import BY_RATIO
+from .._metrics.methods import BY_RATIO
 from .._typing import Columns, Estimator, Shaped
 from .certificate import Certificate
 from .comparison import Comparison
 from .nesting import get_certificate
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    pass
 
 Certified: TypeAlias = Certificate | Estimator
 Runs: TypeAlias = Certified | Sequence[Certified] | Columns | Shaped  # The last two: repeats.
 Results: TypeAlias = Runs | Mapping[Any, Runs] | Comparison
 
 
-def _as_certificate(value: Certified) -> Certificate:
+def as_certificate(value: Certified) -> Certificate:
     """Return a certificate as it is, or that of a fitted estimator."""
     if isinstance(value, Mapping):
         raise ValueError("Got a dict for a certificate. To plot repeats, use from_results.")
@@ -83,7 +71,7 @@ def _entry(key: object, runs: Results) -> Entry:
     if not items or not all(map(_is_certified, items)):
         wanted = "the result of cross_certify, a Certificate, a fitted estimator, or a list of them"
         raise ValueError(f"{where} must be {wanted}; got a {type(value).__name__}.")
-    certificates: list[CertificateRecord] = list(map(_as_certificate, items))
+    certificates: list[CertificateRecord] = list(map(as_certificate, items))
     if test_risks is not None and certificates[0].claims[0].side == "lower":
         test_risks = 1 - test_risks
     if len(set(map(_kind_of, certificates))) > 1:
@@ -115,7 +103,7 @@ def _by_metric(entries: list[Entry], metrics: str | Sequence[str]) -> list[Entry
     return rows
 
 
-def _entries_of(comparison: Comparison) -> list[Entry]:
+def entries_of(comparison: Comparison) -> list[Entry]:
     """List the winner with the bounds that pay for the choice, and then each model alone."""
     entries = [_entry((comparison.best, "best, paid for"), comparison.best_certificate)]
     for name, certificate in comparison.certificates.items():
@@ -125,10 +113,10 @@ def _entries_of(comparison: Comparison) -> list[Entry]:
     return entries
 
 
-def _read_entries(results: Results) -> list[Entry]:
+def read_entries(results: Results) -> list[Entry]:
     """Read a comparison, a dict of named runs, or one unnamed value."""
     if isinstance(results, Comparison):
-        return _entries_of(results)
+        return entries_of(results)
     if _is_repeats(results) or not isinstance(results, Mapping):
         return [_entry((), results)]
     entries = [_entry(key, value) for key, value in results.items()]
@@ -175,9 +163,9 @@ def certificate_table(
     columns : sequence of str, default=None
         The figures to show, in order: any of "empirical_risk", "bound", "average_bound",
         "sharp_average_bound", "maurer_bound", "interval" and "test_risk". By default the first
-        three, and the last where there is one. "average_bound" is Corollary 3.2, as a rule the
-        loosest of the three averages, so on its own it flatters the pointwise bound. Over repeats,
-        "interval" shows the mean of each end.
+        three and the last, where there are such figures. "average_bound" is Corollary 3.2, as a
+        rule the loosest of the three averages, so on its own it flatters the pointwise bound. Over
+        repeats, "interval" shows the mean of each end.
     digits : int, default=None
         Decimals of a percentage or a cost, with two more in CSV. By default 2, or more for a
         small figure, and 6 in CSV.
@@ -199,7 +187,7 @@ def certificate_table(
     validation.check_option("format", format, FORMATS)
     if digits is not None and validation.check_integer("digits", digits, 0) > 20:
         raise validation.invalid("digits", digits, "at most 20")
-    entries = _read_entries(results)
+    entries = read_entries(results)
     if isinstance(results, Comparison):
         names = ["Model", "Standing"] if names is None else names
         metrics = entries[0].lead.risk if metrics is None else metrics
@@ -216,123 +204,3 @@ def certificate_table(
     if len(headings) != n_names:
         raise validation.invalid("names", names, f"one heading for each of {n_names} name columns")
     return write_table(entries, format, headings, columns, digits)
-
-
-class CertificateDisplay(VersionedPickle):
-    """Plot a certificate's claims, pool, temperature or trade-off, or bounds against test results.
-
-    Use :meth:`from_estimator` or :meth:`from_results`. Matplotlib is needed only to draw.
-
-    Parameters
-    ----------
-    certificate : Certificate or Comparison, default=None
-        The certificate to draw, or the models of :func:`compare_predictions`.
-    results : dict, default=None
-        Instead, the result of :func:`cross_certify`, or a dict that maps names to such results.
-
-    Attributes
-    ----------
-    ax_, figure_ : Axes, Figure
-        Where the last picture was drawn.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from skhammer import CertificateDisplay, certify
-    >>> wrong = np.random.default_rng(0).random((500, 20)) < np.linspace(0.1, 0.2, 20)
-    >>> display = CertificateDisplay(certify(wrong, random_state=0)).plot()
-    >>> display.ax_.get_ylabel()
-    'Error rate'
-    """
-
-    def __init__(
-        self, certificate: Certificate | Comparison | None = None, *, results: Results | None = None
-    ) -> None:
-        self.certificate = certificate
-        self.results = results
-
-    @classmethod
-    def from_estimator(cls, fitted: Estimator, *, ax: Axes | None = None) -> Self:
-        """Draw ``get_certificate(fitted)`` as :meth:`plot` does, on `ax` or a new figure."""
-        return cls(_as_certificate(fitted)).plot(ax)
-
-    @classmethod
-    def from_results(cls, results: Results, *, ax: Axes | None = None) -> Self:
-        """Draw each repeat's bounds against its test error, on `ax` or a new figure."""
-        return cls(results=results).plot(ax)
-
-    def plot(self, ax: Axes | None = None) -> Self:
-        """Draw the pool or the repeats, whichever this display holds.
-
-        The pool is ordered by observed risk. A member that can be drawn shows the bound that it
-        would have got; those bounds do not hold together. For a target, the picture is instead
-        the drawn member's held-out trade-off curve, with the threshold and the bounds. For
-        a finished model, a refit or a transfer, it is that of :meth:`plot_claims`. For a
-        comparison, it has each model's interval.
-        """
-        if self.results is not None and self.certificate is not None:
-            raise ValueError("A display shows a certificate or results. Pass only one of them.")
-        shown = self.certificate if self.results is None else self.results
-        if isinstance(shown, Comparison):
-            entries = _entries_of(shown)
-            draw_comparison(entries, self._axes(ax, (8, 1.5 + 0.3 * len(entries))))
-            return self
-        if self.results is not None:
-            draw_repeats(_read_entries(self.results), self._axes(ax))
-            return self
-        certificate = self._with_figures()
-        selection = certificate._evidence.selection
-        if isinstance(selection, ThresholdDraw):
-            draw_trade_off(certificate, selection, self._axes(ax))
-        elif isinstance(selection, PoolDraw):
-            draw_pool(certificate, selection, self._axes(ax))
-        else:
-            self.plot_claims(ax)
-        return self
-
-    def plot_claims(self, ax: Axes | None = None, *, intervals: bool = False) -> Self:
-        """Draw a line for each claim, from the observed figure to the bound.
-
-        Of more than 12 classes or subgroups, those with the weakest bounds are drawn.
-        With ``intervals=True``, the line is the claim's :meth:`Certificate.interval`.
-        """
-        certificate = self._with_figures()
-        height = 1.5 + 0.3 * len(claims_to_draw(certificate))
-        draw_claims(certificate, self._axes(ax, (8, height)), intervals=intervals)
-        return self
-
-    def plot_temperature(self, ax: Axes | None = None) -> Self:
-        """Draw the expected pointwise bound and the averaged bound of each Gibbs posterior."""
-        certificate = self._with_figures()
-        draw = certificate._evidence.selection
-        if not isinstance(draw, PoolDraw) or isinstance(draw, ThresholdDraw):
-            raise ValueError(f"The certificate of a {draw.kind} has no temperature. Use plot().")
-        if not draw.pool.metric.is_overall:
-            raise ValueError(
-                "Only a draw by an error rate or a cost has a temperature. Use plot()."
-            )
-        draw_temperature(certificate, draw, self._axes(ax))
-        return self
-
-    def _with_figures(self) -> Certificate:
-        """Return the certificate to draw, which must have bounds."""
-        if isinstance(self.certificate, Comparison):
-            raise ValueError("A comparison has only plot(). Pass one of its certificates.")
-        if self.certificate is None:
-            raise ValueError("This picture needs a certificate. Use from_estimator(fitted).")
-        certificate = _as_certificate(self.certificate)
-        if certificate._evidence.selection.status == "void":
-            raise ValueError(f"A void certificate has no bounds to draw. {certificate.caveats[0]}")
-        return certificate
-
-    def _axes(self, ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
-        """Return the given axes or new ones, and remember them."""
-        if ax is None:
-            try:
-                import matplotlib.pyplot as plt
-            except ImportError as error:
-                raise ImportError("Plots need Matplotlib: pip install matplotlib") from error
-            _, ax = plt.subplots(layout="constrained", figsize=size)
-        self.ax_ = ax
-        self.figure_ = ax.figure
-        return ax

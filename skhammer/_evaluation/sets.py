@@ -12,9 +12,10 @@ from .. import _validation as validation
 from .._certificate.draw import ScoredPool
 from .._certificate.storage import files, layout
 from .._certificate.storage.schema import State, check_same_length
-from .._display.printout import MAX_LINES, METHOD_NAMES, capped, figure_row
+from .._display.grids import MAX_LINES, capped, figure_row
 from .._display.text import Report, one_line, share
 from .._metrics import metric_named
+from .._metrics.methods import METHOD_NAMES
 from .._stats.size_priors import PublicSizePrior, log_levels
 from .._typing import Floats, Ints, Json
 
@@ -121,11 +122,11 @@ class SetCertificate(files.Stored):
         for i, member in enumerate(self.members[:MAX_LINES].tolist()):
             name = one_line(names.get(str(member), f"Member {member}"))
             risk = self.empirical_risks[i]
-            rows.append(figure_row(name, risk, self.bounds[i], percent=metric.is_rate))
+            rows.append(figure_row(name, risk, self.bounds[i], percent=metric.is_share))
         return Report(
             f"The expected share of false bounds in this set is at most {share(self.alpha)}.",
             f"Set  {self.members.size:,} of {self.n_members:,} members, each with a bound on its "
-            f"{metric.wording} (Theorem 2.4, {METHOD_NAMES.get(self.method, '')})",
+            f"{metric.wording} (Theorem 2.4, {METHOD_NAMES[self.method]})",
             capped(rows, self.members.size),
             [
                 "The guarantee is about the set as a whole. It does not cover one member picked "

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from sklearn.utils import indexable
 
 from .. import _validation as validation
+from .._certificate.changes import Step
 from .._certificate.claims import Caveat, on_side
 from .._certificate.evidence import Evidence
 from .._certificate.selection import NoSelection
-from .._certificate.steps import Step
 from .._certificate.storage import provenance
-from .._certificate.thresholds import ThresholdDraw
+from .._certificate.threshold_draw import ThresholdDraw
 from .._certificate.transfer import MAX_STEPS, SOURCE, STEPS, Transfer, with_error
 from .._checks.copies import as_fitted, keys_of_fit
 from .._checks.transfers import (
@@ -36,9 +36,9 @@ from .._metrics.counts import Predictions
 from .._metrics.rates import Rate
 from .._typing import Codes, Json, Label, Predictor, Rows, Subject, Table
 from .certificate import Certificate, conclude
-from .finished import GIVEN_BY, predict_all
+from .finished import GIVEN_BY
 from .nesting import get_certificate
-from .verify import check_model, count_step, drawn_member, predict_column
+from .outputs import check_model, count_step, drawn_member, predict_all, predict_column
 
 
 def starting_from(certificate: Certificate) -> Transfer:
@@ -231,7 +231,7 @@ def transfer_certificate(
     model : object
         The new model: anything whose ``predict(X)`` returns the same kind of labels.
     X : array-like, sparse matrix, data frame or list, of length n_samples
-        Fresh rows that both models accept.
+        Fresh rows that both models accept, and not part of those that certified the source.
     y : array-like of shape (n_samples,), default=None
         Their labels, of which any may be None or NaN. Only those of the rows where the models
         differ enter the bound. Each of those that is missing, or that neither model has, counts
@@ -287,6 +287,9 @@ def transfer_certificate(
         )
     X = indexable(X)[0]
     rows = np.arange(truth.codes.size)
+    if not transfer.steps and rows.size == transfer.source.n_units:
+        # These may be the rows that certified the source, and corners need two samples.
+        transfer = replace(transfer, may_use_corners=False)
 
     caveats += check_not_retrained(source, model)  # First, since predicting may fill a cache.
     old, source_doubts = predict_all("source", source, X, rows)

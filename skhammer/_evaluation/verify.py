@@ -1,9 +1,7 @@
 """Check a certificate against a model and its rows, or its predictions, by counting again."""
 
-import copy
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,37 +9,31 @@ from sklearn.utils import indexable
 
 from .. import _validation as validation
 from .._certificate.evidence import Evidence
-from .._certificate.steps import Step
 from .._certificate.storage import provenance
 from .._certificate.storage.files import raise_if_any
-from .._certificate.transfer import Transfer
-from .._data.agreement import Columns
-from .._data.columns import (
-    CodedLabels,
-    digest_of_columns,
-    read_labels,
-    read_output,
-    read_predictions,
-    read_truth,
-)
+from .._data.agreement import LabelColumns
+from .._data.columns import CodedLabels, read_labels, read_predictions, read_truth
 from .._data.labels import LabelColumn, encode_groups, has_blank, is_one_per_row
 from .._data.scores import read_scores
 from .._data.subgroups import Subgroups
-from .._data.tables import check_lengths, count_rows
+from .._data.tables import check_lengths
 from .._data.weights import Weighting
-from .._fitting.predictions import Response, call_in_batches, check_has_scores
-from .._fitting.wrappers import layers, through_steps
+from .._fitting.predictions import Response, check_has_scores
+from .._fitting.wrappers import layers
 from .._metrics.base import SCORES
-from .._metrics.counts import UNLABELLED, Predictions
-from .._typing import Codes, Label, Labels, Predictor, Rows, SubgroupsLike, Subject, Table
+from .._metrics.counts import Predictions
+from .._typing import Label, Labels, Predictor, Rows, SubgroupsLike, Subject, Table
+from .outputs import check_model, predict_column
 from .verify_counts import REMEDY, Recount
 
 
-def check_model(name: str, model: object) -> None:
-    """Refuse what cannot predict."""
-    if isinstance(model, type) or not callable(getattr(model, "predict", None)):
-        wanted = "a fitted model, or any object with a method predict(X) that returns labels"
-        raise validation.invalid(name, model, wanted)
+class Sample(NamedTuple):
+    """The columns that say how the rows were drawn, and into which parts they fall."""
+
+    groups: ArrayLike | None = None
+    subgroups: SubgroupsLike = None
+    sample_weight: ArrayLike | None = None
+    strata: ArrayLike | None = None
 
 
 def _held_out(evidence: Evidence, model: Predictor | None, n_given: int) -> Rows:
@@ -61,9 +53,7 @@ def _held_out(evidence: Evidence, model: Predictor | None, n_given: int) -> Rows
     )
 
 
-def _check_arguments(
-    evidence: Evidence, groups: object, subgroups: object, baseline: object
-) -> None:
+def _check_arguments(evidence: Evidence, baseline: object, sample: Sample) -> None:
     """Refuse a certificate of no model, and arguments that do not go with this one."""
     has_digest = "digest" in evidence.detail(provenance.KEY)
     if not (has_digest or evidence.misses or evidence.detail("threshold")):
@@ -71,59 +61,27 @@ def _check_arguments(
             "This certificate was made from losses, not from a model's predictions, so it cannot "
             "check a model or rows. Call verify() with no arguments."
         )
-    if groups is None and evidence.unit == "group":
+    if sample.groups is None and evidence.unit == "group":
         raise ValueError("This certificate counts groups. Pass the same groups=...")
-    has_subgroups = any(measurement.in_subgroups for measurement in evidence.measurements)
-    if subgroups is not None and not has_subgroups:
-        raise ValueError("This certificate was made with no subgroups. Leave that argument out.")
-    if baseline is not None and "baseline" not in evidence.details:
-        raise ValueError("This certificate was made with no baseline. Leave that argument out.")
-
-
-def restore_weighting(
-    evidence: Evidence, sample_weight: ArrayLike | None, strata: ArrayLike | None
-) -> Weighting | None:
-    """Refuse weights or strata that do not go with this certificate, and the lack of them."""
-    stored = evidence.detail(provenance.SAMPLING)
-    columns = (
-        ("sample_weight", sample_weight, bool(stored)),
-        ("strata", strata, "n_strata" in stored),
-    )
-    for name, column, had_it in columns:
-        if had_it and column is None:
-            raise ValueError(f"This certificate was made with {name}. Pass the same {name}=...")
-        if column is not None and not had_it:
+    was_made_with = {
+        "sample_weight": provenance.SAMPLING in evidence.details,
+        "strata": "n_strata" in evidence.detail(provenance.SAMPLING),
+        "subgroups": any(measurement.in_subgroups for measurement in evidence.measurements),
+        "baseline": "baseline" in evidence.details,
+    }
+    given = {**sample._asdict(), "baseline": baseline}
+    for name, had_it in was_made_with.items():
+        if given[name] is not None and not had_it:
             raise ValueError(f"This certificate was made with no {name}. Leave that argument out.")
-    return None if sample_weight is None else Weighting.restore(stored, sample_weight, strata)
-
-
-def _weighted(
-    predictions: Predictions, coded: CodedLabels, weighting: Weighting | None
-) -> Predictions:
-    if weighting is None:
-        return predictions
-    plan = weighting.plan(predictions.predicted, coded.labels[: coded.n_classes])
-    return replace(predictions, plan=plan)
+        if given[name] is None and had_it and name in ("sample_weight", "strata"):
+            raise ValueError(f"This certificate was made with {name}. Pass the same {name}=...")
 
 
 def _classes(evidence: Evidence) -> tuple[Subject, ...]:
     return () if evidence.misses is None else evidence.misses.on
 
 
-def _read_units(
-    evidence: Evidence, groups: ArrayLike | None, subgroups: SubgroupsLike, n_rows: int
-) -> tuple[Codes | None, Subgroups | None]:
-    """Read the groups and the subgroups, in the spellings that the certificate was given."""
-    units = encode_groups(groups, n_rows, as_given=True)
-    if units is not None and evidence.unit == "row":
-        if not is_one_per_row(units):
-            raise ValueError("This certificate counts rows. Leave groups out.")
-        units = None
-    certified = [claim.subgroup for claim in evidence.claims if claim.subgroup is not None]
-    return units, Subgroups.check(subgroups, n_rows, certified)
-
-
-def _code(evidence: Evidence, columns: Columns) -> CodedLabels:
+def _code(evidence: Evidence, columns: LabelColumns) -> CodedLabels:
     """Code the columns in the certificate's own classes, with any other label after those."""
     classes = _classes(evidence)
     coded = read_labels(replace(columns, declared=LabelColumn.listing("the certificate", classes)))
@@ -136,15 +94,30 @@ def _code(evidence: Evidence, columns: Columns) -> CodedLabels:
 def _positive(evidence: Evidence, coded: CodedLabels) -> tuple[Labels, int]:
     """Return the two sorted classes that scores are of, and the place of the positive one."""
     label = cast(Label, evidence.details[provenance.POSITIVE])
-    classes = sorted({label, *coded.labels[: coded.n_classes]})
+    classes = sorted({label, *coded.stored})
     return np.array(classes), classes.index(label)
 
 
-def predict_column(model: Predictor, X: Table, rows: Rows | None = None) -> LabelColumn:
-    """Return what a model predicts for these rows, or for all."""
-    if rows is None:
-        rows = np.arange(count_rows(X))
-    return read_output("model", call_in_batches(model.predict, indexable(X)[0], rows))
+def _read_sample(
+    evidence: Evidence, sample: Sample, coded: CodedLabels, rows: Rows, n_rows: int
+) -> tuple[Predictions, Subgroups | None]:
+    """Put the certified rows beside their groups and weights, and read the subgroups.
+
+    The columns have `n_rows`, in the spellings that the certificate was given.
+    """
+    groups = encode_groups(sample.groups, n_rows, as_given=True)
+    if groups is not None and evidence.unit == "group":
+        predictions = coded.predictions(rows, groups[rows])
+    elif groups is None or is_one_per_row(groups):
+        predictions = coded.predictions(rows)
+    else:
+        raise ValueError("This certificate counts rows. Leave groups out.")
+    if sample.sample_weight is not None:
+        stored = evidence.detail(provenance.SAMPLING)
+        weighting = Weighting.restore(stored, sample.sample_weight, sample.strata)
+        predictions = replace(predictions, plan=weighting.plan(coded.predicted, coded.stored))
+    certified = [claim.subgroup for claim in evidence.claims if claim.subgroup is not None]
+    return predictions, Subgroups.check(sample.subgroups, n_rows, certified)
 
 
 def verify_model(
@@ -152,10 +125,8 @@ def verify_model(
     model: Predictor | None,
     X: Table | None,
     y: ArrayLike | None,
-    groups: ArrayLike | None,
-    subgroups: SubgroupsLike,
     baseline: object,
-    weighting: Weighting | None = None,
+    sample: Sample,
 ) -> None:
     """Raise unless the model does on these rows what was certified. Warn of all that is left."""
     compares = "baseline" in evidence.details
@@ -165,21 +136,19 @@ def verify_model(
             "y_score=..., or no arguments."
         )
     check_model("model", model)
-    _check_arguments(evidence, groups, subgroups, baseline)
+    _check_arguments(evidence, baseline, sample)
     truth = read_truth(X, y, may_be_missing=compares, classes=_classes(evidence))
     X = indexable(X)[0]
     n_rows = truth.codes.size
     rows = _held_out(evidence, model, n_rows)
-    units, parts = _read_units(evidence, groups, subgroups, n_rows)
-    if units is not None:
-        units = units[rows]
 
     of_baseline = None
     if baseline is not None:
         check_model("baseline", baseline)
         of_baseline = predict_column(cast(Predictor, baseline), X, rows)
-    columns = Columns(truth.take(rows), predict_column(model, X, rows), of_baseline)
+    columns = LabelColumns(truth.take(rows), predict_column(model, X, rows), of_baseline)
     coded = _code(evidence, columns)
+    predictions, subgroups = _read_sample(evidence, sample, coded, rows, n_rows)
 
     counted = [part.metric for part in evidence.measurements if part.counts.sizes.any()]
     check_has_scores(model, counted)
@@ -191,8 +160,7 @@ def verify_model(
     if baseline is not None and any("baseline_scores" in metric.needs for metric in counted):
         response = Response.for_metric("scores", positive)
         scores["baseline_scores"] = response.of_rows(baseline, X, classes, rows)
-    predictions = _weighted(replace(coded.predictions(rows, units), **scores), coded, weighting)
-    Recount(evidence, model, X, predictions, coded.labels[: coded.n_classes], parts).compare()
+    Recount(evidence, model, X, replace(predictions, **scores), coded.stored, subgroups).compare()
 
 
 def verify_predictions(
@@ -200,20 +168,17 @@ def verify_predictions(
     y_true: ArrayLike | None,
     y_pred: ArrayLike | None,
     y_score: ArrayLike | None,
-    groups: ArrayLike | None,
-    subgroups: SubgroupsLike,
     baseline: object,
     baseline_score: ArrayLike | None,
-    weighting: Weighting | None,
+    sample: Sample,
 ) -> None:
     """Raise unless these columns give the certified counts. Warn of all that is left."""
-    _check_arguments(evidence, groups, subgroups, baseline_score if baseline is None else baseline)
+    _check_arguments(evidence, baseline_score if baseline is None else baseline, sample)
     labels: Any = _classes(evidence) if has_blank(_classes(evidence)) else None
     coded = _code(evidence, read_predictions(y_true, y_pred, y_score, baseline, labels))
     n_rows = coded.truth.size
     rows = _held_out(evidence, None, n_rows)
-    units, parts = _read_units(evidence, groups, subgroups, n_rows)
-    predictions = _weighted(coded.predictions(rows, units), coded, weighting)
+    predictions, subgroups = _read_sample(evidence, sample, coded, rows, n_rows)
 
     if y_score is not None and any(part.metric.needs_scores for part in evidence.measurements):
         scores, probabilities = read_scores(y_score, *_positive(evidence, coded))
@@ -224,97 +189,4 @@ def verify_predictions(
                 baseline_score, *_positive(evidence, coded), name="baseline_score"
             )
             predictions = replace(predictions, baseline_scores=scores)
-    Recount(evidence, None, rows, predictions, coded.labels[: coded.n_classes], parts).compare()
-
-
-def count_step(
-    transfer: Transfer,
-    source: str,
-    truth: LabelColumn,
-    old: LabelColumn,
-    new: LabelColumn,
-    *,
-    drawn: bool = False,
-    check: Callable[[Columns], None] | None = None,
-) -> Step:
-    """Count where two models differ, for each claim that this transfer carries."""
-    carried = LabelColumn.listing("its certificate", transfer.classes)
-    coded = read_labels(Columns(truth, new, old, carried), check)
-    before = cast(Codes, coded.baseline)
-    n_carried = coded.classes.size
-    # A label that neither model predicts may be a placeholder, so it counts as missing.
-    is_class = np.zeros(len(coded.labels) + 1, dtype=bool)  # The last place is UNLABELLED's.
-    is_class[:n_carried] = True
-    is_class[before] = True
-    is_class[coded.predicted] = True
-    labels = np.where(is_class[coded.truth], coded.truth, UNLABELLED)
-    return Step.count(source, labels, before, coded.predicted, n_carried, drawn=drawn)
-
-
-def drawn_member(hammer: object) -> Predictor | None:
-    """Return a refitted search as it was before the refit, or None for any other model."""
-    member = getattr(hammer, "_member", None)
-    if member is None:
-        return None
-    twin: Any = copy.copy(hammer)
-    twin.estimator_, twin.held_out_, twin._kernel_columns = member
-    return twin
-
-
-def _recount_step(
-    transfer: Transfer, truth: LabelColumn, old: LabelColumn, new: LabelColumn
-) -> None:
-    """Raise unless the two models differ as the transfer's last step says."""
-    step = transfer.steps[-1]
-    again = count_step(transfer, step.source, truth, old, new, drawn=step.drawn)
-    if not step.counts_alarms:
-        again = replace(again, new_alarms=[], old_alarms=[], flagged=[])
-    if again != step:
-        difference = (
-            f"the models differed on {step.n_differ:,} of {step.n_rows:,} rows, but now on "
-            f"{again.n_differ:,} of {again.n_rows:,}, or otherwise"
-        )
-        raise_if_any([difference], REMEDY)
-
-
-def verify_transfer(
-    evidence: Evidence,
-    transfer: Transfer,
-    model: Predictor | None,
-    X: Table | None,
-    y: ArrayLike | None,
-    source: object,
-    unlabeled: Table | None,
-) -> None:
-    """Raise unless the model predicts these rows as it did. Count again what can be counted."""
-    is_refit = transfer.steps[-1].drawn
-    if model is None or X is None or (is_refit and y is None):
-        needed = "model, X and y" if is_refit else "model and X"
-        raise ValueError(f"verify needs the {needed} of this certificate, or no arguments.")
-    misplaced = source if is_refit else unlabeled
-    if misplaced is not None:
-        raise ValueError("verify takes X_unlabeled for a refit, and baseline for another transfer.")
-    check_model("model", model)
-    truth = read_truth(X, y, may_be_missing=not is_refit, classes=getattr(model, "classes_", None))
-    new = predict_column(model, X)
-    facts = evidence.detail(provenance.KEY)
-    if facts.get("digest") != digest_of_columns(truth, new):
-        raise_if_any(["the labels and predictions do not match its digest"], REMEDY)
-
-    unchecked = "The predictions agree, but verify cannot check where the models differ, without"
-    if is_refit:
-        *outer, hammer = layers(model)
-        member = drawn_member(hammer)
-        if member is not None:
-            verify_model(transfer.source, member, through_steps(outer, X), y, None, None, None)
-        if member is None or unlabeled is None:
-            validation.warn(f"{unchecked} the fitted search and X_unlabeled=.")
-            return
-        X = through_steps(outer, unlabeled)
-        truth = read_truth(unlabeled, None, may_be_missing=True)
-        _recount_step(transfer, truth, predict_column(member, X), predict_column(hammer, X))
-    elif source is None:
-        validation.warn(f"{unchecked} the source as baseline=.")
-    else:
-        check_model("baseline", source)
-        _recount_step(transfer, truth, predict_column(cast(Predictor, source), X), new)
+    Recount(evidence, None, rows, predictions, coded.stored, subgroups).compare()

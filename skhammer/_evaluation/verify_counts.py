@@ -15,18 +15,18 @@ from .._certificate.lookup import spell_call
 from .._certificate.selection import NoSelection
 from .._certificate.storage import provenance
 from .._certificate.storage.files import raise_if_any
-from .._certificate.thresholds import ThresholdDraw
-from .._checks.copies import UNCOPIED
+from .._certificate.threshold_draw import ThresholdDraw
 from .._checks.recount import last_bits
 from .._data.subgroups import Subgroups
 from .._fitting.predictions import threshold_outcomes
 from .._fitting.wrappers import layers
 from .._metrics import metric_named
-from .._metrics.base import BY_RATIO, DERIVED, HANDS, TRIVIAL, CannotCount, Level, Metric
-from .._metrics.counts import UNLABELLED, Counts, Predictions
+from .._metrics.base import CannotCount, Level, Metric
+from .._metrics.counts import UNLABELLED, Counts, Predictions, are_given
 from .._metrics.differences import BASELINE_ONLY, argument_of
 from .._metrics.losses import Cost
-from .._metrics.measurements import COPIES, Measurement
+from .._metrics.measurements import COPIES, UNCOPIED, Measurement
+from .._metrics.methods import BY_RATIO, DERIVED, HANDS, TRIVIAL
 from .._metrics.targets import Confusion
 from .._typing import Bools, Label, Predictor, Subject, Table
 
@@ -100,10 +100,6 @@ class Recount:
     def _digest(self) -> object:
         return self.evidence.detail(provenance.KEY).get("digest")
 
-    @property
-    def _has_predicted(self) -> bool:
-        return UNLABELLED not in self.predictions.predicted[:1]
-
     def _digest_matches(self) -> bool:
         if self._digest is None:
             raise CannotCount(
@@ -114,7 +110,7 @@ class Recount:
         if not any("predicted" in item.metric.needs for item in self.evidence.measurements):
             nothing = np.full_like(predictions.predicted, UNLABELLED)
             predictions = replace(predictions, predicted=nothing)
-        elif not self._has_predicted:
+        elif not are_given(self.predictions.predicted):
             raise CannotCount("its digest")
         return self._digest == provenance.digest(self.classes, predictions)
 
@@ -137,7 +133,7 @@ class Recount:
         costs: Any = getattr(layers(self.model)[-1], "cost_matrix", None)
         costs = self.evidence.details.get(provenance.COSTS, costs)
         metric = metric_to_count(self.evidence, measurement, self.classes, self.subgroups, costs)
-        if "predicted" in metric.needs and not self._has_predicted:
+        if "predicted" in metric.needs and not are_given(self.predictions.predicted):
             raise CannotCount("the claims on predicted labels, without y_pred=")
         predictions = self.predictions
         if measurement.method not in (*BY_RATIO, TRIVIAL):

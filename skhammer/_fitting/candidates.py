@@ -47,8 +47,6 @@ class Candidate:
     def _needs_deep_copy(self) -> bool:
         """Whether ``clone`` leaves the model holding an object that may learn."""
         parts = [self.estimator, *self.params.values()]
-        if _is_plain(parts):
-            return False
         return any(map(_is_shared_by_clones, parts_of(parts)))
 
     def _clone_and_set(self) -> Classifier:
@@ -61,20 +59,9 @@ class Candidate:
             model.set_params(**params)
         return model
 
-    @cached_property
-    def _plain_model(self) -> Classifier | None:
-        """A new model, if a copy of it is as good as a clone, which is far slower."""
-        model = self.template
-        if not self.params:
-            model = clone(model)
-        return model if _is_plain(model) else None
-
     def build(self, seed: int) -> Classifier:
         """Return a new model, seeded wherever the user set no seed. A frozen one stays itself."""
-        if self._plain_model is None:
-            model = self._clone_and_set()
-        else:
-            model = _copy_plain(self._plain_model)
+        model = self._clone_and_set()
         _seed(model, _seeds_from(seed))
         return model
 
@@ -97,31 +84,6 @@ def _deep_copy(model: Model) -> Model:
         return copy.deepcopy(model, frozen)
     except Exception:  # It holds a lock or a device. The check of predictions sees any harm.
         return model
-
-
-def _is_plain(value: object) -> bool:
-    """Tell whether this holds only scikit-learn's own estimators, numbers and strings."""
-    if isinstance(value, SCALARS):
-        return True
-    if type(value) is list or type(value) is tuple:
-        return all(map(_is_plain, value))
-    if not isinstance(value, BaseEstimator) or isinstance(value, FrozenEstimator):
-        return False
-    is_built_in = type(value).__module__.startswith("sklearn.")
-    return is_built_in and all(map(_is_plain, vars(value).values()))
-
-
-def _copy_plain(value: Model) -> Model:
-    """Copy what `_is_plain` accepts, several times as fast as ``deepcopy``."""
-    if isinstance(value, SCALARS):
-        return value
-    kind: Any = type(value)
-    if isinstance(value, (list, tuple)):
-        return kind(map(_copy_plain, value))
-    model = kind.__new__(kind)
-    for name, item in vars(value).items():
-        vars(model)[name] = item if isinstance(item, SCALARS) else _copy_plain(item)
-    return model
 
 
 def _check_reach(model: Classifier, params: Params) -> None:

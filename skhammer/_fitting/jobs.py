@@ -7,7 +7,6 @@ import reprlib
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -24,15 +23,15 @@ from .._data.dataset import Dataset, take_params
 from .._data.tables import take, take_columns, width
 from .._metrics.counts import Counts
 from .._typing import Classifier, Params, Rows, Table
+from .autolog import without_autolog
 from .candidates import Candidate
 from .predictions import Misuse, predict_rows
-from .wrappers import is_pairwise, splits_by_group, steps_by_prefix, unwrap_frozen, without_autolog
+from .wrappers import is_pairwise, splits_by_group, steps_by_prefix, unwrap_frozen
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
 
 PRE_DISPATCH = "2*n_jobs"
-_MAX_SUSPECTS = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +132,7 @@ def fit_job(job: Job, data: Dataset) -> tuple[Classifier, Dataset, Rows | None]:
     if width(data.X) == data.n_rows and is_pairwise(model):
         columns = job.train
         data = replace(data, X=take_columns(data.X, columns))
-    params = data.params[job.candidate.position]
+    params = data.params.get(job.candidate.position, {})
     if data.inner_groups is not None:
         params = {**_groups_for_splitters(model, data.inner_groups), **params}
     params = take_params(params, job.train, data.n_rows)
@@ -254,17 +253,6 @@ def _run_in_worker(
     return ticket, function(job, data)
 
 
-def _name_the_suspects(error: Exception, jobs: list[Job]) -> None:
-    """Say which jobs were unfinished when a worker died, the oldest first."""
-    lines = ["A worker died, as from a crash or a lack of memory, with these in flight:"]
-    for job in jobs[:_MAX_SUSPECTS]:
-        lines.append(f"  {job}")
-    if len(jobs) > _MAX_SUSPECTS:
-        lines.append(f"  and {len(jobs) - _MAX_SUSPECTS:,} more")
-    lines.append("Fit them on their own to find the cause, or lower n_jobs to leave more memory.")
-    validation.extend_message(error, "\n".join(lines))
-
-
 class Workers:
     """Maps a function of a job and the data over jobs, and shows the progress on any `bar`."""
 
@@ -302,20 +290,15 @@ class Workers:
         function: Callable[[Job, Dataset], Result],
         jobs: Iterable[tuple[Key, Job]],
     ) -> Iterator[tuple[Key, Result]]:
-        in_flight: dict[int, tuple[Key, Job]] = {}
+        keys: dict[int, Key] = {}  # They stay here, since one may hold rows.
 
         def calls() -> Iterator[object]:
             for ticket, (key, job) in enumerate(jobs):
-                in_flight[ticket] = key, job
+                keys[ticket] = key
                 yield delayed(_run_in_worker)(function, ticket, job, *self._packed)
 
-        try:
-            for ticket, result in self._stream(parallel, calls()):
-                key, _ = in_flight.pop(ticket)
-                yield key, result
-        except BrokenExecutor as error:
-            _name_the_suspects(error, [job for _, job in list(in_flight.values())])
-            raise
+        for ticket, result in self._stream(parallel, calls()):
+            yield keys.pop(ticket), result
 
     def _stream(self, parallel: Parallel, calls: Iterator[object]) -> Iterator[tuple[int, Any]]:
         """Yield the results as they come or, on a backend that cannot do so, in waves."""

@@ -1,24 +1,24 @@
-"""Fit a pool's members, keep the models that may be drawn, and tabulate the results."""
+"""Fit a pool's members, and keep the models that may be drawn."""
 
 import bisect
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, cast
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
 from .. import _validation as validation
-from .._certificate.claims import on_side
-from .._certificate.draw import DrawRule, PoolDraw
+from .._certificate.draw import DrawRule, ScoredPool
 from .._certificate.evidence import Evidence
 from .._data.dataset import Dataset
+from .._metrics.base import Metric
+from .._metrics.counts import Counts
 from .._stats.posteriors import share_among_lowest
-from .._stats.size_priors import FractionPrior
-from .._typing import Bools, Classifier, Columns, Floats, Rows
+from .._stats.size_priors import FractionPrior, SizePrior
+from .._typing import Bools, Classifier, Columns, Rows
 from .candidates import Candidate
 from .jobs import (
     PRE_DISPATCH,
@@ -34,9 +34,8 @@ from .jobs import (
     run_job,
     start_workers,
 )
-from .reports import Reports
+from .results import ExtraScores, member_columns
 from .schedules import Fold, Member, Schedule
-from .wrappers import unwrap_frozen
 
 TOP_FRACTION = 0.2
 
@@ -97,15 +96,7 @@ class TopModels(Models):
         """Return the draw among those that are left at the end, where ties share their mass."""
         prior = np.full(self._keys.size, 1 / self._keys.size)
         weights = share_among_lowest(self._keys, prior, self.size_prior.fraction)
-        return DrawRule(delta, self.size_prior, lambda risks: weights, None)
-
-
-class TuningProblems(NamedTuple):
-    """What went wrong in a tuning, beyond fits that failed."""
-
-    by_scorer: bool = False  # Whether it is the user's scorer that fails on a fitted model.
-    n_unscored: int = 0  # Scores that are NaN.
-    n_untuned: int = 0  # Members for which no candidate got a score.
+        return DrawRule(delta, self.size_prior, weights)
 
 
 @dataclass
@@ -141,8 +132,9 @@ class Tuner:
     def finish(self, member: int, outcomes: list[Outcome], *, tuned: bool) -> None:
         """Take note of a member's own results."""
 
-    def problems(self) -> TuningProblems:
-        return TuningProblems()
+    def word_unscored(self) -> str:
+        """Say, for a warning, how many scores were undefined, if any were."""
+        return ""
 
 
 class Pool:
@@ -154,10 +146,10 @@ class Pool:
         schedule: Schedule,
         tuner: Tuner,
         models: Models,
-        reports: Reports | None = None,
+        extras: ExtraScores | None = None,
     ) -> None:
         self.candidates = candidates
-        self.reports = Reports() if reports is None else reports
+        self._extras = ExtraScores() if extras is None else extras
         self.prior = schedule.prior
         self.splits = schedule.splits
         self.candidate_of = np.zeros(self.prior.size, dtype=np.int64)
@@ -169,7 +161,7 @@ class Pool:
         self._seeds = [0] * self.prior.size
         self._n_inner_fits = 0
         # Of inner fits and of scorers. The keys give them an order that no worker changes.
-        self._other_failures: dict[tuple[int, ...], Failure] = {}
+        self._failures: dict[tuple[int, ...], Failure] = {}
 
     def fit(
         self,
@@ -183,22 +175,24 @@ class Pool:
         tuner = self._tuner
         n_fits = self.prior.size + tuner.count_fits(self._schedule.folds_per_round)
         with start_workers(data, n_jobs, verbose, n_fits, pre_dispatch) as workers:
-            for members, rounds in self._schedule.plans(workers.count):
+            for members, rounds in self._schedule.waves(workers.count):
                 if rounds and not tuner.is_adaptive:
                     rounds = [list(chain(*rounds))]
                 for number, folds in enumerate(rounds):
                     self._run_round(number, folds, workers)
                 self._fit_members(members, workers, tuned=bool(rounds))
         self.outcomes = self._models.outcomes
-        self._report_failures(fewest)
-        self.reports.warn_of_failures()
+        self._raise_if_too_few(fewest)
+        self._warn_of_failures()
 
     def _run_round(self, number: int, folds: list[Fold], workers: Workers) -> None:
         """Fit the candidates that each fold's members ask for, and tell the tuner the results."""
         tuner = self._tuner
         entrants = [tuner.entrants(fold) for fold in folds]
         evaluate = tuner.inner_evaluator()
-        reports = self.reports if number == 0 else Reports()  # Later rounds lack some candidates.
+        extras = (
+            self._extras if number == 0 else ExtraScores()
+        )  # Later rounds lack some candidates.
 
         def jobs() -> Iterator[tuple[tuple[int, int], Job]]:
             for at, fold in enumerate(folds):
@@ -211,7 +205,7 @@ class Pool:
                         candidate=self.candidates[index],
                         seed=fold.seed,
                         train=train,
-                        tests=[*tests, *reports.tests(train, parts)],
+                        tests=[*tests, *extras.tests(train, parts)],
                         keep_model=False,
                         raise_errors=tuner.raises,
                     )
@@ -223,16 +217,15 @@ class Pool:
         workers.expect(n_fits - n_announced)
         for (at, index), outcomes in workers.map(run_job, jobs()):
             members = [folds[at].members[place] for place in entrants[at][index]]
-            reports.record(members, at, index, outcomes[len(members) :])
+            extras.record(members, at, index, outcomes[len(members) :])
             for member, outcome in zip(members, outcomes[: len(members)], strict=True):
                 tuner.record(member, at, index, outcome)
-                if isinstance(outcome, Failure):
-                    self._other_failures.setdefault((members[0], number, at, index), outcome)
+            self._note_failures((members[0], number, at, index), outcomes)
         tuner.close_round({member for fold in folds for member in fold.members})
 
     def _fit_members(self, members: Iterable[Member], workers: Workers, *, tuned: bool) -> None:
         """Fit each member on its training rows, and evaluate it on its held-out rows."""
-        reports = Reports() if tuned else self.reports
+        extras = ExtraScores() if tuned else self._extras
 
         def jobs() -> Iterator[tuple[tuple[Member, int], Job]]:
             for member in members:
@@ -246,19 +239,18 @@ class Pool:
                     candidate=self.candidates[index],
                     seed=member.seed,
                     train=member.train,
-                    tests=[*tests, *reports.tests(member.train, [member.test])],
+                    tests=[*tests, *extras.tests(member.train, [member.test])],
                     raise_errors=self._tuner.raises,
                 )
                 yield (member, len(tests)), job
 
         for (member, n_tests), outcomes in workers.map(run_job, jobs()):
             candidate = int(self.candidate_of[member.number])
-            reports.record([member.number], 0, candidate, outcomes[n_tests:])
-            del outcomes[n_tests:]
+            extras.record([member.number], 0, candidate, outcomes[n_tests:])
             self._models.add(member, outcomes[0])
-            self._tuner.finish(member.number, outcomes, tuned=tuned)
-            if isinstance(outcomes[0], Fitted) and isinstance(outcomes[-1], Failure):
-                self._other_failures[member.number,] = outcomes[-1]
+            self._tuner.finish(member.number, outcomes[:n_tests], tuned=tuned)
+            if isinstance(outcomes[0], Fitted):
+                self._note_failures((member.number,), outcomes)
             outcomes.clear()  # Loops on the way here would hold the model during the next fit.
 
     def candidate(self, member: int) -> Candidate:
@@ -293,142 +285,59 @@ class Pool:
             return None
         return self.splits.masks(split)
 
-    def _report_failures(self, fewest: int) -> None:
-        """Warn once, or raise the first member's own error if too few are left to draw among."""
-        problems = self._tuner.problems()
-        failures = []
-        n_left = 0
-        for outcome, mass in zip(self.outcomes, self.prior, strict=True):
+    def scored(self, metric: Metric, method: str, size_prior: SizePrior) -> ScoredPool:
+        """Return what a draw sees of the members: their counts of the leading metric."""
+        counts: list[Counts | None] = []
+        for evaluation in self.evaluations():
+            counts.append(None if evaluation is None else evaluation.counts[0])
+        return ScoredPool.of(metric, method, size_prior, self.prior, counts)
+
+    def results(self, evidence: Evidence) -> Columns:
+        """Return ``pool_results_``, with a row per member."""
+        candidates = [self.candidates[index] for index in self.candidate_of]
+        columns = member_columns(candidates, self.outcomes, evidence)
+        return {"candidate": self.candidate_of, "split": self.split_of, **columns}
+
+    def _note_failures(self, key: tuple[int, ...], outcomes: list[Outcome]) -> None:
+        for place, outcome in enumerate(outcomes):
             if isinstance(outcome, Failure):
-                failures.append(outcome)
-            elif mass > 0:
-                n_left += 1
-        of_scorer = []
-        for _, failure in sorted(self._other_failures.items()):
-            if problems.by_scorer and failure.was_fitted:
-                of_scorer.append(failure)
-            else:
-                failures.append(failure)
+                self._failures[*key, place] = outcome
+                if not outcome.was_fitted:  # Then each of its tests has the same failure.
+                    break
+
+    def _raise_if_too_few(self, fewest: int) -> None:
+        """Raise the first member's own error, if too few are left to draw among."""
+        failed = np.array([isinstance(outcome, Failure) for outcome in self.outcomes])
+        n_left = np.count_nonzero(self.prior[~failed])
         if n_left < fewest:
+            first = cast(Failure, self.outcomes[failed.argmax()])
             which = f"All but {n_left} of the members" if n_left else "Every member"
-            where = RuntimeError(f"{which} failed. The first did so at:\n{failures[0].frames}")
-            raise failures[0].error from where
-        untuned = ""
-        if problems.n_untuned:
-            untuned = (
-                f"{problems.n_untuned} of the {len(self.outcomes)} members had no score to tune "
-                "by, and took the first candidate. "
-            )
-        if failures:
+            where = RuntimeError(f"{which} failed. The first did so at:\n{first.frames}")
+            raise first.error from where
+
+    def _warn_of_failures(self) -> None:
+        """Warn once, of the gravest kind that there is."""
+        of_fits = [outcome for outcome in self.outcomes if isinstance(outcome, Failure)]
+        of_scorers = []
+        for _, failure in sorted(self._failures.items()):
+            if failure.was_fitted:
+                of_scorers.append(failure)
+            else:
+                of_fits.append(failure)
+        unscored = self._tuner.word_unscored()
+        if of_fits:
             validation.warn(
-                f"{len(failures)} of {len(self.outcomes) + self._n_inner_fits} fits failed, and "
-                f"none of them can be drawn. {untuned}The bound still holds. The first error was:\n"
-                f"{failures[0]}",
+                f"{len(of_fits)} of {len(self.outcomes) + self._n_inner_fits} fits failed, and "
+                f"none of them can be drawn. {unscored}The bound still holds. The first error "
+                f"was:\n{of_fits[0]}",
                 FitFailedWarning,
             )
-        elif of_scorer:
+        elif of_scorers:
             validation.warn(
-                f"Scoring failed for {len(of_scorer)} of the fitted models, which got "
-                f"error_score. {untuned}The bound still holds. The first error was:\n"
-                f"{of_scorer[0]}"
+                f"Scoring failed for {len(of_scorers)} of the scores, which got error_score. "
+                f"{unscored}The bound still holds. The first error was:\n{of_scorers[0]}"
             )
-        elif problems.n_unscored:
+        elif unscored:
             validation.warn(
-                f"{problems.n_unscored} of the test scores are non-finite, perhaps because the "
-                f"rows lack a class. {untuned}The bound still holds."
+                f"{unscored}The rows or the predictions may lack a class. The bound still holds."
             )
-
-
-def _parameter_column(values: dict[int, object], size: int) -> np.ma.MaskedArray:
-    """Spread one parameter as ``cv_results_`` does, masked at the positions that have no value."""
-    if all(isinstance(value, int | float | np.number) for value in values.values()):
-        numbers = np.array(list(values.values()))
-        column = np.zeros(size, numbers.dtype)
-    else:
-        column = np.empty(size, object)
-    missing = np.ones(size, dtype=bool)
-    for position, value in values.items():
-        column[position] = value
-        missing[position] = False
-    return np.ma.MaskedArray(column, missing)
-
-
-def _candidate_columns(candidates: list[Candidate]) -> Columns:
-    """Describe the candidates, with a row for each."""
-    names = []
-    params = []
-    values: dict[str, dict[int, object]] = {}
-    for row, candidate in enumerate(candidates):
-        names.append(type(unwrap_frozen(candidate.estimator)).__name__)
-        params.append(dict(candidate.params))
-        for name, value in candidate.params.items():
-            values.setdefault(name, {})[row] = value
-    columns: Columns = {"estimator": names}
-    for name, by_row in values.items():
-        columns[f"param_{name}"] = _parameter_column(by_row, len(candidates))
-    columns["params"] = params
-    return columns
-
-
-def pool_results(pool: Pool, evidence: Evidence) -> Columns:
-    """Return ``pool_results_``, with a row per member."""
-    draw = evidence.selection
-    assert isinstance(draw, PoolDraw)
-    scored = draw.pool
-    uppers = draw.uppers_if_drawn()
-    uppers[draw.member] = evidence.upper(evidence.lead).item()  # Else its last digit may differ.
-    score_times = np.zeros(len(pool.outcomes))
-    errors = [""] * len(pool.outcomes)
-    for member, outcome in enumerate(pool.outcomes):
-        if isinstance(outcome, Failure):
-            errors[member] = str(outcome)
-        else:
-            score_times[member] = outcome.score_time
-    return {
-        "candidate": pool.candidate_of,
-        "split": pool.split_of,
-        **_candidate_columns([pool.candidates[index] for index in pool.candidate_of]),
-        "n_samples": scored.counts.sizes.copy(),
-        "empirical_risk": scored.metric.observed_loss(scored.counts),
-        "prior": scored.prior.copy(),
-        "posterior": draw.posterior.copy(),
-        "bound_if_drawn": on_side(uppers, scored.metric.side),
-        "drawn": np.arange(scored.prior.size) == draw.member,
-        "fit_time": np.array([outcome.fit_time for outcome in pool.outcomes]),
-        "score_time": score_times,
-        "error": errors,
-    }
-
-
-def _mean_and_std(name: str, table: Floats, scores: Floats, *, skip_failures: bool) -> Columns:
-    """Sum up a table by member and candidate, whose entries go with these scores.
-
-    A score of NaN makes its candidate's mean NaN, as in scikit-learn, unless failures are skipped.
-    A split on which no candidate has a score is always left out.
-    """
-    unscored = np.isnan(scores)
-    useful_splits = ~unscored.all(axis=1) | unscored.all()
-    counted = np.ma.masked_where(unscored, table) if skip_failures else table[useful_splits]
-    with np.errstate(invalid="ignore"):
-        return {
-            f"mean_{name}": np.ma.filled(counted.mean(axis=0), np.nan),
-            f"std_{name}": np.ma.filled(counted.std(axis=0), np.nan),
-        }
-
-
-def cv_results(pool: Pool, first_rounds: Floats, tuned_by: str, *, skip_failures: bool) -> Columns:
-    """Return ``cv_results_``, with a row per candidate and a split per member."""
-    scores, fit_times, score_times = first_rounds
-    results = _candidate_columns(pool.candidates)
-    tables = {f"test_{tuned_by}": scores} | pool.reports.tables(*scores.shape)
-    for name, table in tables.items():
-        for split, row in enumerate(table):
-            results[f"split{split}_{name}"] = row.copy()
-        results |= _mean_and_std(name, table, table, skip_failures=skip_failures)
-        if name.startswith("test_"):
-            worst_last = np.nan_to_num(-results[f"mean_{name}"], nan=np.inf)
-            results[f"rank_{name}"] = rankdata(worst_last, method="min").astype(np.int32)
-    results |= _mean_and_std("fit_time", fit_times, scores, skip_failures=skip_failures)
-    results |= _mean_and_std("score_time", score_times, scores, skip_failures=skip_failures)
-    results["n_wins"] = np.bincount(pool.candidate_of, minlength=len(pool.candidates))
-    return results

@@ -15,7 +15,7 @@ from .._data.labels import encode
 from .._data.tables import count_rows, take, take_columns
 from .._metrics.base import SCORES, CannotCount, Input, Metric
 from .._metrics.counts import Predictions
-from .._typing import Bools, Classifier, Codes, Floats, Labels, Predictor, Rows, Table
+from .._typing import Bools, Classifier, Floats, Labels, Predictor, Rows, Table
 from .wrappers import layers, through_steps
 
 SCORE_METHODS = ("predict_proba", "decision_function")
@@ -25,8 +25,6 @@ RESPONSES = {"scores": SCORE_METHODS[::-1], "probabilities": SCORE_METHODS[:1]}
 
 _FILL = {"predict_proba": 0.0, "predict_log_proba": -np.inf}
 _LARGEST = np.finfo(np.float64).max
-
-_PROBE_ROWS = 64
 
 
 class Misuse(ValueError):
@@ -86,30 +84,18 @@ def check_has_scores(model: object, metrics: Iterable[Metric]) -> None:
             )
 
 
-def read_scores(model: object, name: Input, data: Dataset, rows: Rows) -> Floats:
+def scores_of(model: object, name: Input, data: Dataset, rows: Rows) -> Floats:
     """Return the rows' "scores" or "probabilities" for the positive class."""
     response = Response.for_metric(name, data.metrics.positive)
     return response.of_rows(model, data.X, data.classes, rows)
 
 
-def _encode_predictions(predicted: Labels, data: Dataset, rows: Rows) -> Codes:
-    """Return each predicted label's position among the classes. Only wrong ones are looked up."""
-    codes = data.codes.take(rows)
-    labels = data.classes.take(codes)
-    if (predicted.dtype.kind in "biuf") != (labels.dtype.kind in "biuf"):
-        predicted = predicted.astype(object)
-        labels = labels.astype(object)
-    (wrong,) = (predicted != labels).nonzero()
-    codes[wrong] = encode(predicted[wrong], data.classes)
-    return codes
-
-
 def _predict_batch(model: Classifier, data: Dataset, rows: Rows) -> Predictions:
     output = model.predict(take(data.X, rows))
-    codes = _encode_predictions(_one_per_row(output, rows.size), data, rows)
+    codes = encode(_one_per_row(output, rows.size), data.classes)
     predictions = data.predictions(rows, codes)
     for name in data.metrics.lead.needs & SCORES:
-        scores: dict[str, Any] = {name: read_scores(model, name, data, rows)}
+        scores: dict[str, Any] = {name: scores_of(model, name, data, rows)}
         predictions = replace(predictions, **scores)
     return predictions
 
@@ -238,37 +224,8 @@ class Response:
             return np.minimum(first - second, _LARGEST)
 
 
-def _displaced(frame: Table, n_empty: int) -> Table:
-    """Reverse the columns, behind some that are empty."""
-    X: Any = frame
-    names = list(X.columns)
-    backwards = X[names[::-1]]
-    if not n_empty:
-        return backwards
-    longest = max(names, key=len)
-    empty = type(X)({f"unused {i} {longest}": np.full(len(X), np.nan) for i in range(n_empty)})
-    if not hasattr(X, "iloc"):  # Polars.
-        return empty.hstack(backwards)
-    return empty.join(backwards.reset_index(drop=True)).set_axis(X.index)
-
-
-def _ignores_positions(model: Classifier, X: Table) -> bool:
-    """Tell whether a few predictions stay the same when no column is where it was."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            sample = take(X, np.arange(min(count_rows(X), _PROBE_ROWS)))
-            expected = model.predict(sample)
-            # Most models fail at their own width already, and some would print of another.
-            for n_empty in (0, len(cast(Any, X).columns)):
-                if not np.array_equal(model.predict(_displaced(sample, n_empty)), expected):
-                    return False
-            return True
-    except Exception:
-        return False
-
-
 def by_name(model: Classifier, X: Table, fitted: list[str]) -> Table | None:
-    """Return what a member gets of a frame with other columns, or None if it goes by position."""
+    """Return what a member gets of a frame with other columns, or None if it refuses those."""
     names = list(getattr(X, "columns", ()))
     if not names or not all(isinstance(name, str) for name in names):
         return None
@@ -278,8 +235,10 @@ def by_name(model: Classifier, X: Table, fitted: list[str]) -> Table | None:
     places = {name: place for place, name in enumerate(names)}
     if len(places) < len(names) or not places.keys() >= set(fitted):
         return None
-    # As at the fit, so that the answer is the certified one even if the probe errs.
-    aligned = take_columns(X, np.array([places[name] for name in fitted]))
-    if _ignores_positions(model, aligned):
-        return aligned
-    return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            model.predict(take(X, np.arange(1)))
+    except Exception:
+        return None
+    # As at the fit, so that the answer is the certified one even if the member goes by position.
+    return take_columns(X, np.array([places[name] for name in fitted]))

@@ -10,7 +10,8 @@ import numpy as np
 from .._data.dataset import Dataset
 from .._data.tables import take
 from .._metrics.counts import Counts, Predictions
-from .._metrics.targets import ORDER_STATISTIC, Confusion, Target
+from .._metrics.methods import ORDER_STATISTIC
+from .._metrics.targets import Confusion, Target
 from .._stats.thresholds import ThresholdSequence, allowed_losses, count_through
 from .._typing import Bools, Classifier, Floats, Json, Rows
 from .jobs import Evaluation, Evaluator, Fitted, Outcome
@@ -48,7 +49,7 @@ class ThresholdSelector:
     """Evaluates a member by the threshold that proves a target at a given level."""
 
     target: Target
-    rate: float
+    loss_limit: float
     log_level: float
     response: Response
     sequence: ThresholdSequence | None = None  # From the member's training rows, if they gave one.
@@ -82,7 +83,9 @@ class ThresholdSelector:
             return self
         scores = np.concatenate([part.scores for part in parts])
         good = np.concatenate([part.good for part in parts])
-        sequence = ThresholdSequence.trained(scores, good, n_held_out, self.rate, self.log_level)
+        sequence = ThresholdSequence.trained(
+            scores, good, n_held_out, self.loss_limit, self.log_level
+        )
         return replace(self, sequence=sequence)
 
     def _order_statistic(
@@ -98,7 +101,7 @@ class ThresholdSelector:
         probe = rows[:_PROBE_ROWS]
         rows = rows[protected]
         scores = sign * scored.scores[protected]
-        allowed = allowed_losses(rows.size, self.rate, self.log_level)
+        allowed = allowed_losses(rows.size, self.loss_limit, self.log_level)
         if allowed < 0:
             return -sign * math.inf, {"proved": False}
         edge = float(np.partition(scores, allowed)[allowed])
@@ -148,7 +151,9 @@ class ThresholdSelector:
         sequence = self.sequence
         if sequence is None:
             sequence = self._untrained_sequence(model, n_classes)
-        threshold, run = sequence.descend(scored.scores, scored.good, self.rate, self.log_level)
+        threshold, run = sequence.descend(
+            scored.scores, scored.good, self.loss_limit, self.log_level
+        )
         # A bound that holds at every threshold must hold at infinity too.
         n_thresholds = sequence.thresholds.size + 1
         proof = {"proved": bool(run.counts), "n_thresholds": n_thresholds}

@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 import sklearn.metrics
@@ -31,12 +31,14 @@ from .._data.dataset import Dataset, take_params
 from .._data.labels import encode, read_target
 from .._data.tables import take
 from .._metrics.base import Metric
-from .._metrics.counts import Counts
+from .._metrics.counts import Counts, Predictions
+from .._metrics.losses import Cost
+from .._metrics.rates import Rate
 from .._typing import Classifier, Floats, Labels, Params, Rows, Table
 from .jobs import Evaluation, Evaluator, Failure, Outcome, evaluate_all, evaluate_lead
-from .pool import Tuner, TuningProblems
+from .pool import Tuner
 from .predictions import Misuse
-from .reports import Report
+from .results import ExtraScore
 from .schedules import Fold, Member
 from .wrappers import describe
 
@@ -45,10 +47,10 @@ ScorerLike: TypeAlias = str | Scorer | None
 
 
 @dataclass(frozen=True, eq=False)
-class CostScorer:
-    """Scores a model by minus its mean cost."""
+class MetricScorer:
+    """Scores a model by minus its mean cost, or by 1 minus the loss of a rate."""
 
-    costs: Floats
+    metric: Cost | Rate
     classes: Labels
 
     def __call__(
@@ -56,8 +58,14 @@ class CostScorer:
     ) -> float:
         truth = read_target(y).among(self.classes)
         predicted = encode(np.ravel(model.predict(X)), self.classes)
-        weights = None if sample_weight is None else np.broadcast_to(sample_weight, truth.shape)
-        return -float(np.average(self.costs[truth, predicted], weights=weights))
+        weights = np.broadcast_to(1.0 if sample_weight is None else sample_weight, truth.shape)
+        if isinstance(self.metric, Cost):
+            costs = cast(Floats, self.metric.costs)
+            return -float(np.average(costs[truth, predicted], weights=weights))
+        rows = np.arange(truth.size)
+        counted, lost = self.metric.rows(Predictions(self.classes.size, rows, truth, predicted))
+        counts = Counts(weights[lost].sum(keepdims=True), weights[counted].sum(keepdims=True))
+        return 1 - self.metric.observed_loss(counts).item()
 
 
 def resolve_scorer(scoring: ScorerLike, estimators: list[Classifier]) -> Scorer:
@@ -129,7 +137,8 @@ def _evaluate_by_scorer(
     """Evaluate a model by minus its score, as if that were the loss of one unit."""
     X = take(data.X, rows)
     params = take_params(params_of(name, data), rows, data.n_rows)
-    score: object = scorer(model, X, data.targets(rows), **params)
+    with validation.explaining(f"It came from the scorer of test_{name}."):
+        score: object = scorer(model, X, data.targets(rows), **params)
     if hasattr(score, "item") and np.size(score) == 1:  # type: ignore[arg-type]
         score = score.item()
     if not isinstance(score, Real):
@@ -162,7 +171,7 @@ class CandidateScorer:
     @classmethod
     def of_metric(cls, metric: Metric) -> Self:
         """Score by 1 minus a rate, or by minus any other loss."""
-        return cls(evaluate_lead, 1.0 if metric.is_rate else 0.0)
+        return cls(evaluate_lead, 1.0 if metric.is_share else 0.0)
 
     @classmethod
     def of_scorer(cls, name: str, scorer: Scorer) -> Self:
@@ -194,15 +203,17 @@ class CandidateScorer:
         return self.mark(outcome).score
 
 
-def list_reports(scorers: Mapping[str, CandidateScorer], *, with_train: bool) -> list[Report]:
+def list_extra_scores(
+    scorers: Mapping[str, CandidateScorer], *, with_train: bool
+) -> list[ExtraScore]:
     """List the scores that ``cv_results_`` has beside the first scorer's, which tunes."""
-    reports = []
+    extras = []
     for name, scorer in list(scorers.items())[1:]:
-        reports.append(Report(f"test_{name}", scorer.evaluate, scorer.score, on_train=False))
+        extras.append(ExtraScore(f"test_{name}", scorer.evaluate, scorer.score, on_train=False))
     if with_train:
         for name, scorer in scorers.items():
-            reports.append(Report(f"train_{name}", scorer.evaluate, scorer.score, on_train=True))
-    return reports
+            extras.append(ExtraScore(f"train_{name}", scorer.evaluate, scorer.score, on_train=True))
+    return extras
 
 
 def _survivors(n_candidates: int) -> int:
@@ -300,14 +311,19 @@ class SuccessiveHalving(Tuner):
             self.record(member, 0, 0, outcomes[-1])
             self.close_round([member])
 
-    def problems(self) -> TuningProblems:
-        n_unscored = 0
-        n_untuned = 0
-        for ranking in self._rankings.values():
-            n_unscored += ranking.n_unscored
-            if not ranking.is_informed:
-                n_untuned += 1
-        return TuningProblems(not self._scorer.counts_the_metric, n_unscored, n_untuned)
+    def word_unscored(self) -> str:
+        rankings = self._rankings.values()
+        n_unscored = sum(ranking.n_unscored for ranking in rankings)
+        untuned = [ranking for ranking in rankings if not ranking.is_informed]
+        text = ""
+        if n_unscored:
+            text += f"{n_unscored} of the test scores are non-finite. "
+        if untuned:
+            text += (
+                f"{len(untuned)} of the {len(rankings)} members had no score to tune by, and took "
+                "the first candidate. "
+            )
+        return text
 
     def first_rounds(self) -> Floats:
         """Return each `Ranking.first_round`, with the shape (3, n_members, n_candidates)."""

@@ -2,11 +2,12 @@
 
 from .. import _validation as validation
 from .auc import AucGain, RocAuc
-from .base import UNEVEN, Derived, Metric
+from .base import Derived, Metric
 from .differences import Difference
 from .gaps import Gap, Ratio
 from .losses import Brier, Cost, Loss
 from .means import ClassMean, combine_f1s, combine_recalls
+from .methods import UNEVEN
 from .paired import RateGain
 from .rates import ALL, FLAGGED, POSITIVE, RIGHT, AbstentionRate, Rate
 

@@ -9,12 +9,12 @@ from .. import _validation as validation
 from .._stats import auc, hands
 from .._stats.gaffke import GAFFKE
 from .._typing import Floats, Ints
-from .base import HANDS, CannotCount, Composite, Input, Level, Sampling, planned_upper
+from .base import CannotCount, Composite, Input, Level, Sampling, planned_upper
 from .counts import Counts, Predictions
 from .losses import Loss
+from .methods import BY_RANKS, HANDS
 from .paired import Gain
 
-BY_RANKS = "ranks"
 LOSS = "loss"  # The argument of a part that holds the observed loss.
 
 

@@ -14,6 +14,20 @@ from .._stats.anytime import ANYTIME_BETTING, ANYTIME_BINOMIAL
 from .._stats.gaffke import GAFFKE
 from .._typing import Bools, Floats
 from .counts import HITS, LOSSES, Counts, Predictions, Reference, SubgroupColumns
+from .methods import (
+    ALL_THRESHOLDS,
+    ANY_THRESHOLD,
+    ANYTIME,
+    ANYTIME_RATIO,
+    BINOMIAL,
+    BY_HISTOGRAM,
+    BY_WEIGHTS,
+    CHERNOFF,
+    DERIVED,
+    QUOTAS,
+    RATIO,
+    UNIFORM,
+)
 
 Side: TypeAlias = Literal["upper", "lower"]
 # "truth" is a label for every row, and "scores" and "probabilities" are fields of `Predictions`.
@@ -22,31 +36,6 @@ Input: TypeAlias = Literal[
 ]
 SCORES: frozenset[Input] = frozenset({"scores", "probabilities"})
 BASELINES: frozenset[Input] = frozenset({"baseline", "baseline_scores"})
-
-# Methods, beside those that `_stats` names. docs/theory.md proves each.
-BINOMIAL = "binomial"
-CHERNOFF = "chernoff"
-RATIO = "ratio"  # Gaffke's, for groups that differ in mass.
-ANYTIME_RATIO = "anytime_ratio"
-COMBINED = "combined"  # Independent binomial counts, which share the level at less than its split.
-UNEVEN = "weighted"  # The same for a mean of rates, or else Hoeffding's bound on weighted rows.
-HANDS = "hands"  # Gaffke's, for the AUCs of small random samples that share no unit.
-PAIRED = "paired"  # Gaffke's, for the difference of two ratios.
-CHANCES = "chances"  # Gaffke's on a ratio, for rows that were sampled with known chances.
-QUOTAS = "quotas"  # Betting on that ratio, for a fixed number of rows from each stratum.
-DERIVED = "derived"  # It has no counts of its own.
-TRIVIAL = "trivial"  # A check has taken the guarantee from this metric alone.
-# Binomial inversion at every threshold at once, for one that was chosen on the rows that count.
-UNIFORM = "uniform"  # The losses all lie on one side of it.
-ANY_THRESHOLD = "any_threshold"  # They lie on both.
-ALL_THRESHOLDS = "all_thresholds"  # It also decides which rows count.
-EVERY_SUBGROUP = "every_subgroup"  # For a gap, whose extreme pair moves with the threshold.
-
-ANYTIME = ANYTIME_BINOMIAL, ANYTIME_BETTING, ANYTIME_RATIO
-BY_HISTOGRAM = GAFFKE, RATIO, ANYTIME_BETTING, ANYTIME_RATIO
-BY_RATIO = RATIO, ANYTIME_RATIO, HANDS, PAIRED  # With groups, these weigh each row.
-BY_WEIGHTS = CHANCES, QUOTAS
-UNDER_A_THRESHOLD = UNIFORM, ANY_THRESHOLD, ALL_THRESHOLDS, EVERY_SUBGROUP
 
 
 class CannotCount(Exception):
@@ -201,7 +190,7 @@ class Metric:
         return self.name.replace("_", " ") if self.words is None else self.words
 
     @property
-    def is_rate(self) -> bool:
+    def is_share(self) -> bool:
         """Whether it is at most 1, and so is shown as a percentage."""
         return self.range[1] == 1
 

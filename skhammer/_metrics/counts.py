@@ -164,6 +164,11 @@ class Counts:
         return self.total / self.size if self.size else math.nan
 
 
+def are_given(predicted: Codes) -> bool:
+    """Tell whether there are predicted labels. With scores alone, no row has one."""
+    return UNLABELLED not in predicted[:1]
+
+
 def divide(totals: Floats, sizes: Floats | Ints) -> Floats:
     """Divide, with NaN where the size is 0."""
     return np.divide(totals, sizes, out=np.full(totals.shape, np.nan), where=sizes != 0)

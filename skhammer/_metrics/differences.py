@@ -9,8 +9,9 @@ from .. import _validation as validation
 from .._stats import differences
 from .._stats.differences import BUEHLER
 from .._typing import Floats
-from .base import BY_HISTOGRAM, CannotCount, Input, Level, Sampling, upper_histogram
+from .base import CannotCount, Input, Level, Sampling, upper_histogram
 from .counts import UNLABELLED, Counts, Predictions, divide
+from .methods import BY_HISTOGRAM
 from .rates import ALL, OfRate
 
 # The arguments of a part.

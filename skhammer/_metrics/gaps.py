@@ -10,8 +10,9 @@ import numpy as np
 
 from .._stats import combination
 from .._typing import Floats, Ints, Json, Rows
-from .base import BINOMIAL, COMBINED, EVERY_SUBGROUP, CannotCount, Composite, Input, Level, Sampling
+from .base import CannotCount, Composite, Input, Level, Sampling
 from .counts import Counts, Predictions, Reference, SubgroupColumns
+from .methods import BINOMIAL, COMBINED, EVERY_SUBGROUP
 from .rates import OfRate, Rate
 
 COLUMNS = "columns"  # The argument of a part that says how many subgroups each column has.
@@ -74,7 +75,8 @@ class Gap(OfRate, Composite):
         of_reference = self._part([subgroups[reference.place]], {})
         for place in reference.others:
             both = Counts.join([self._part([subgroups[place]], {}), of_reference])
-            part = replace(both.take([0, 2, 1, 3]), extra={COLUMNS: [2], AGAINST_LAST: 1})
+            losses_then_rests = both.take([0, 2, 1, 3])
+            part = replace(losses_then_rests, extra={COLUMNS: [2], AGAINST_LAST: 1})
             loss = self.loss_of(part)
             counts[place] = Counts.zeros(1)
             if part.sizes.all() and not math.isnan(loss):

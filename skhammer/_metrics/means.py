@@ -8,18 +8,9 @@ import numpy as np
 
 from .._stats import combination, convex_order, macro_f1
 from .._typing import Floats
-from .base import (
-    BINOMIAL,
-    COMBINED,
-    RATIO,
-    UNEVEN,
-    Composite,
-    Input,
-    Level,
-    Sampling,
-    planned_upper,
-)
+from .base import Composite, Input, Level, Sampling, planned_upper
 from .counts import Counts, Predictions
+from .methods import BINOMIAL, COMBINED, RATIO, UNEVEN
 from .rates import Rate
 
 DECLARED = "declared"  # The argument that says that a measurement's classes were fixed beforehand.

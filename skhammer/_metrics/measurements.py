@@ -13,11 +13,12 @@ from .._stats import tails
 from .._stats.gaffke import GAFFKE
 from .._typing import Label, Labels, Subject
 from . import BALANCED_ERROR, ERROR, METRICS, PRECISION, RECALL
-from .base import BINOMIAL, CHERNOFF, DERIVED, SCORES, TRIVIAL, Input, Metric, Sampling
+from .base import SCORES, Input, Metric, Sampling
 from .counts import Counts, Predictions, Reference, SubgroupColumns
 from .gaps import Gap
 from .losses import Cost
 from .means import DECLARED
+from .methods import BINOMIAL, CHERNOFF, DERIVED, TRIVIAL
 
 # A family's claims share one level. A metric that is in none of these has one of its own name.
 LEAD = "overall"
@@ -25,6 +26,7 @@ CLASSES = "classes"
 PRECISIONS = "precisions"
 SUBGROUPS = "subgroups"
 COPIES = "copies"
+UNCOPIED = "uncopied rows"  # The one subgroup in the family COPIES.
 
 # Every certificate of a classifier has these, beside its error rate or its cost.
 _CLASS_FAMILIES = {RECALL: CLASSES, BALANCED_ERROR: CLASSES, PRECISION: PRECISIONS}

@@ -8,8 +8,9 @@ import numpy as np
 
 from .._stats import hands, paired
 from .._typing import Floats, Ints
-from .base import PAIRED, CannotCount, Composite, Input, Level, Sampling, planned_upper
+from .base import CannotCount, Composite, Input, Level, Sampling, planned_upper
 from .counts import HITS, Counts, Predictions
+from .methods import PAIRED
 from .rates import OfRate
 
 BASELINE_LOSSES = "baseline_losses"
@@ -104,7 +105,8 @@ class RateGain(OfRate, Gain):
         return float(planned_upper(self.loss_of(part), upper, level))
 
     def lower_of(self, part: Counts, level: Level) -> float:
-        return 1 - self._bound(_units(part)[[2, 3, 0, 1]], part, level)
+        baseline_first = np.roll(_units(part), 2, axis=0)
+        return 1 - self._bound(baseline_first, part, level)
 
 
 def _units(part: Counts) -> Floats:

@@ -10,18 +10,9 @@ import numpy as np
 
 from .._stats.anytime import ANYTIME_BINOMIAL
 from .._typing import Bools, Floats, Ints
-from .base import (
-    ALL_THRESHOLDS,
-    ANY_THRESHOLD,
-    BINOMIAL,
-    UNIFORM,
-    CannotCount,
-    Input,
-    Level,
-    Metric,
-    Sampling,
-)
+from .base import CannotCount, Input, Level, Metric, Sampling
 from .counts import Counts, Predictions, divide
+from .methods import ALL_THRESHOLDS, ANY_THRESHOLD, BINOMIAL, UNIFORM
 
 
 class Outcome(Flag):

@@ -8,17 +8,11 @@ import numpy as np
 
 from .._typing import Bools, Json, Subject
 from . import ANSWERED_ERROR, COVERAGE, F1, FALSE_POSITIVE_RATE, PRECISION, RECALL
-from .base import BINOMIAL, UNIFORM, Metric, Sampling
+from .base import Metric, Sampling
 from .counts import Counts
 from .measurements import LEAD, Measurement
+from .methods import BAYES, BINOMIAL, COMPLEMENT, FIXED_SEQUENCE, HARMONIC, ORDER_STATISTIC, UNIFORM
 from .rates import Outcome, Rate
-
-# How a claim is proved where the threshold was chosen on the held-out rows.
-ORDER_STATISTIC = "order_statistic"
-FIXED_SEQUENCE = "fixed_sequence"
-BAYES = "bayes"  # A precision, from the bounds on the recall and the false-positive rate.
-HARMONIC = "harmonic"  # An F1, from the bounds on the precision and the recall.
-COMPLEMENT = "complement"  # 1 minus a rate that the target claims by itself.
 
 
 class Confusion(NamedTuple):
@@ -107,7 +101,7 @@ class Target:
             measurements.append(Measurement(rate, (subject,), family, method, counts))
         return tuple(measurements)
 
-    def rate(self, value: float) -> float:
+    def loss_limit(self, value: float) -> float:
         """Return the limit on the loss that a user's figure stands for, rounded down."""
         if self.claim.side == "upper":
             return value

@@ -1,6 +1,7 @@
 """Write a model's file, and keep it only if it predicts as the model does."""
 
 import os
+import shutil
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -110,6 +111,8 @@ def export_onnx(model: Predictor, X: Table, path: str | os.PathLike[str]) -> Onn
             if not difference:
                 if differences or PLACED in exported._session.metadata:  # The rows had a say.
                     exported._row_keys = sample_keys(X)
+                if path.exists():
+                    shutil.copymode(path, draft)
                 draft.replace(path)
                 return exported
             differences.append(difference)

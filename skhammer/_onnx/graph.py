@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from .._data.labels import encode
 from .._data.tables import column_names, count_rows, take
-from .._estimators.targets import TargetClassifier
+from .._estimators.base_target import TargetClassifier
 from .._fitting.predictions import Response, is_one_versus_one
 from .._fitting.wrappers import through_steps
 from .._metrics.targets import TARGETS
@@ -200,7 +200,7 @@ def build(parts: Parts, X: Table, of_steps: DTypeLike, of_classifier: DTypeLike)
     classes = _as_tensor(parts.classes)
     if parts.threshold is not None:
         flagged = _add_threshold(graph, parts.threshold, table, classifier, features)
-        choices = classes if parts.threshold._fitted_for[2] == 1 else classes[::-1]
+        choices = classes if parts.threshold._positive == 1 else classes[::-1]
         label = graph.add("Gather", graph.constant(choices), graph.cast(flagged, np.int64))
     elif type(classifier) in _VOTERS:
         lowest = graph.add("Sub", graph.largest(table), graph.constant(_summing_error(classifier)))
@@ -309,8 +309,8 @@ def _add_threshold(
     if math.isfinite(threshold):
         exact = Response((method,), positive).scores(classifier, features, hammer.classes_)
         side = 1 if TARGETS[keyword].counts_negatives else -1
-        least = _summing_error(classifier)
-        usual = threshold + side * (least * max(abs(threshold), 1))
+        least = _summing_error(classifier) * max(abs(threshold), 1)
+        usual = threshold + side * least
         threshold = _clear_of_ties(threshold, side, least, exact, graph.evaluate(score))
         if threshold != usual:
             graph.metadata[PLACED] = "true"
@@ -328,7 +328,7 @@ def _clear_of_ties(
     nearest = np.argsort(np.abs(exact - threshold), kind="stable")[:_N_NEAREST]
     errors = np.abs(rounded - exact)[nearest]
     scale = max(abs(threshold), 1)
-    margin = max(4 * errors[errors <= _TOLERANCE * scale].max(initial=0), least * scale)
+    margin = max(4 * errors[errors <= _TOLERANCE * scale].max(initial=0), least)
     cuts = threshold + side * margin * np.array([1, -1, 1 / 3, -1 / 3, 1 / 30, -1 / 30, 0])
     n_changed = [np.sum((rounded >= cut) != (exact >= threshold)) for cut in cuts]
     return float(cuts[np.argmin(n_changed)])

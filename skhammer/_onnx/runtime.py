@@ -94,6 +94,8 @@ class Session:
     def run(self, output: str, X: Table) -> NDArray[Any]:
         """Return one output, for a batch of rows at a time, since sparse ones are made dense."""
         rows = np.arange(count_rows(X))
+        if not rows.size:
+            raise ValueError("X has no rows. Pass at least one.")
         X = indexable(X)[0]
         size = max(_BATCH_CELLS // (width(X) or 1), 1)
         parts = []
@@ -134,7 +136,8 @@ class OnnxModel:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._content = Path(path).read_bytes()
         self.sha256 = hashlib.sha256(self._content).hexdigest()
-        metadata = self._session.metadata
+        with validation.explaining(f"Is {str(path)!r} a file that export_onnx wrote?"):
+            metadata = self._session.metadata
         if "classes_dtype" not in metadata:
             raise validation.invalid("path", path, "a file that export_onnx wrote")
         self.classes_ = np.array(json.loads(metadata["classes"]), metadata["classes_dtype"])

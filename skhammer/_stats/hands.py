@@ -80,7 +80,7 @@ def _deal(is_positive: Bools, units: Rows, order: Rows, picked: Floats) -> Rows:
     if n_hands:
         hand_of[0, negatives] = np.arange(negatives.size) % n_hands
         hand_of[1, positives] = np.arange(positives.size) % n_hands
-    return hand_of[is_positive.astype(int), units]
+    return np.where(is_positive, hand_of[1, units], hand_of[0, units])
 
 
 def aucs(is_positive: Bools, scores: list[Floats], units: Rows, sizes: Ints) -> Iterator[Floats]:

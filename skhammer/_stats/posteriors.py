@@ -210,10 +210,9 @@ def top_count(pool: Hypotheses, sizes: Ints, *, by_prior: bool) -> Floats:
     return pool.spread(ranked[:size], volume[:size])
 
 
-def custom(pool: Hypotheses, rule: Callable[[Floats], ArrayLike], max_loss: float) -> Floats:
-    """Apply the user's rule. A member that failed, or has no prior mass, gets no weight."""
+def custom(pool: Hypotheses, returned: ArrayLike | None) -> Floats:
+    """Normalise any weights. A member that failed, or has no prior mass, gets no weight."""
     name = "The result of posterior"
-    returned = rule(pool.risks * max_loss)
     if returned is None:
         raise ValueError(f"{name} is None. Return one weight per member.")
     weights = check_weights(name, returned, pool.prior.size, "member")[pool.drawable]

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._typing import Bools, Floats, Ints
+from .._typing import Bools, Floats
 from .._validation import as_floats, check_option, check_order, check_weights, invalid, is_integer
 from .size_priors import CountingPrior, SizePriorLike, resolve_size_prior
 
@@ -18,22 +18,6 @@ def resolve_counting(size_prior: SizePriorLike) -> CountingPrior:
     return resolved
 
 
-def _ascending(values: Floats, positions: Ints) -> tuple[Ints, Floats]:
-    """Return the given positions in the order of their values, and those values.
-
-    NumPy sorts far faster than it argsorts. So each position replaces the last bits of its value,
-    a plain sort puts them nearly in order, and a stable argsort quickly finishes the job.
-    """
-    last_bits = 2 ** values.size.bit_length() - 1
-    keys = values[positions].view(np.int64) & ~last_bits
-    keys |= positions
-    keys.sort()
-    keys &= last_bits
-    nearly = values[keys]
-    finish = np.argsort(nearly, kind="stable")
-    return keys[finish], nearly[finish]
-
-
 def _adjust(pvalues: Floats, weights: Floats | None, size_prior: CountingPrior) -> Floats:
     """Adjust one family. A NaN counts, but is never in play."""
     count = pvalues.size
@@ -45,9 +29,9 @@ def _adjust(pvalues: Floats, weights: Floats | None, size_prior: CountingPrior) 
         # Beyond the largest beta, a ratio adjusts to 1 at any rank. Most need no sorting.
         largest_beta = size_prior._beta(np.array(float(count)), count)
         in_play = np.flatnonzero(ratios < largest_beta)
-        order, ratios = _ascending(ratios, in_play)
+        order = in_play[np.argsort(ratios[in_play])]
         beta = size_prior._beta(np.arange(1.0, order.size + 1), count)
-        ranked = np.fmin(ratios / beta, 1)  # fmin turns 0 / 0, at level 0, into 1.
+        ranked = np.fmin(ratios[order] / beta, 1)  # fmin turns 0 / 0, at level 0, into 1.
     adjusted[order] = np.minimum.accumulate(ranked[::-1])[::-1]
     return adjusted
 

@@ -137,6 +137,7 @@ def transferred(old, new, n_rows=600, labelled=0.0):
     source = certify_model(Reads(old), *predictions(n_rows))
     rows, labels = predictions(n_rows, seed=1)
     labels = np.where(np.arange(n_rows) < labelled * n_rows, labels, np.nan)
+    rows, labels = rows[1:], labels[1:]  # On as many rows as the source's, the bound is wider.
     return transfer_certificate(Reads(old), Reads(new), rows, labels, certificate=source)
 
 

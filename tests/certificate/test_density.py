@@ -24,7 +24,8 @@ def test_without_the_averages_and_with_real_losses():
     assert bare.claim("loss").bound == pytest.approx(kl_inverse(0.105, math.log(40) / 100))
     assert (bare.average_bound, bare.sharp_average_bound) == (1, 1)
     assert "Average" not in str(bare)
-    assert "n/a" in certificate_table(bare)
+    assert "Average bound" not in certificate_table(bare)
+    assert "n/a" in certificate_table(bare, columns=["average_bound"])
 
 
 def test_it_holds():

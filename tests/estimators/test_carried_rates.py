@@ -18,7 +18,7 @@ from skhammer import (
     certify_model,
     transfer_certificate,
 )
-from skhammer._certificate.steps import can_carry
+from skhammer._certificate.changes import can_carry
 from skhammer._metrics import METRICS
 from skhammer._metrics.rates import ALL, FLAGGED, POSITIVE, RIGHT, Rate
 from skhammer._stats.combination import corners

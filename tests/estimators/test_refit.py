@@ -301,7 +301,7 @@ def test_tables_plots_and_repeats():
     )
     assert (results["test_risk"] < results["bound"]).all()
     certificate = results["certificate"][0]
-    assert "n/a" in certificate_table(results)
+    assert "Average bound" not in certificate_table(results)
     assert "refitted on all rows" in certificate.to_markdown()
     assert certificate.to_metrics()["error_upper_bound"] == certificate.bound
     with pytest.raises(AssertionError, match="More rows could help: both"):

@@ -12,7 +12,7 @@ from joblib import parallel_config
 from sklearn import metrics as sk
 from sklearn import model_selection as selection
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score, make_scorer
+from sklearn.metrics import f1_score, make_scorer, precision_score, recall_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
@@ -264,7 +264,7 @@ def test_train_scores_leave_the_certificate(options, grid):
 @pytest.mark.parametrize("grid", [GRID, {}], ids=["tuned", "untuned"])
 def test_a_further_scorer_that_fails_spoils_only_its_column(grid):
     scoring = {"f1": "f1", "bad": lambda model, X, y: 1 / 0, "recall": "recall"}
-    with pytest.warns(UserWarning, match=r"(?s)scores \['test_bad'\].*ZeroDivisionError"):
+    with pytest.warns(UserWarning, match=r"(?s)ZeroDivisionError.*scorer of test_bad"):
         model = search(scoring, grid=grid, error_score=-1).fit(X, Y)
     assert set(model.cv_results_["mean_test_bad"]) == {-1}
     assert model.cv_results_["mean_test_recall"][0] > 0.5
@@ -396,3 +396,16 @@ def test_a_checkpoint_of_several_scorers(tmp_path):
     assert run({"recall", "f1"}, return_train_score=True)["fit_time"] == first["fit_time"]
     with pytest.raises(ValueError, match="it differs in"):
         run({"f1", "roc_auc"})
+
+
+@pytest.mark.parametrize("refit", [False, True])
+@pytest.mark.parametrize("name", ["specificity", "npv", "false_positive_rate"])
+def test_score_is_the_rate_that_tuned(name, refit):
+    """Each is a recall or a precision of the other class, or 1 minus that."""
+    model = search(metrics=name, pos_label="spam", refit=refit)
+    model.fit(X, WORDS, X_unlabeled=UNLABELED if refit else None)
+    model = pickle.loads(pickle.dumps(model))
+    oracle = precision_score if name == "npv" else recall_score
+    for weights in None, 1 + np.abs(X[:, 0]):
+        expected = oracle(WORDS, model.predict(X), pos_label="ham", sample_weight=weights)
+        assert model.score(X, WORDS, weights) == pytest.approx(expected)

@@ -421,7 +421,7 @@ def test_repeats_and_tables(keyword):
     assert results["test_risk"][0] == pytest.approx(1 - figure if "min" in keyword else figure)
     cells = [value.strip() for value in certificate_table(results).splitlines()[2].split("|")]
     assert cells[1].endswith("at least" if "min" in keyword else "at most")
-    assert cells[3:6] == [f"{TARGETS[keyword]:.2%}", "n/a", f"{figure:.2%}"]
+    assert cells[3:5] == [f"{TARGETS[keyword]:.2%}", f"{figure:.2%}"]
     assert (
         certificate_table(results, format="csv")
         .rstrip()

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import beta
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
@@ -31,7 +32,7 @@ from skhammer import (
     get_certificate,
     transfer_certificate,
 )
-from tests.helpers import clopper_pearson, gaffke
+from tests.helpers import Reads, clopper_pearson, gaffke
 from tests.metrics.oracles import corner_levels, two_counts
 
 DELTA = 0.07
@@ -336,3 +337,18 @@ class Remembers(GaussianNB):
 def test_its_own_predictions_do_not_change_the_source():
     source = HammerGridSearchCV(Remembers(), {}, random_state=0).fit(X, Y)
     assert transfer_certificate(source, NEW, U).guaranteed
+
+
+def test_the_rows_that_certified_the_source_get_a_union_bound():
+    """Corners need two independent samples. The oracle splits delta into 0.9 and 0.1."""
+    labels = np.arange(1000) % 2
+    wrong = np.arange(1000) < 100
+    differ = np.arange(1000) >= 970
+    rows = np.column_stack([labels ^ wrong, labels ^ wrong ^ differ, np.arange(1000)])
+    source = certify_model(Reads(0), rows, labels)
+    carried = transfer_certificate(Reads(0), Reads(1), rows, certificate=source)
+    expected = beta.isf(0.045, 101, 900) + beta.isf(0.005, 31, 970)
+    assert carried.guaranteed
+    assert carried.bound == pytest.approx(expected, rel=1e-9)
+    reopened = Certificate.from_json(carried.to_json())
+    reopened.verify(Reads(1), rows, baseline=Reads(0))

@@ -7,7 +7,7 @@ import pytest
 
 from skhammer import HammerGridSearchCV, certify_predictions
 from skhammer._certificate import transfer as transfers
-from skhammer._certificate.steps import Step
+from skhammer._certificate.changes import Step
 from skhammer._evaluation.transfer import starting_from
 from tests.guarantees.test_transfers import Overconfident, rows
 from tests.helpers import assert_fails, assert_holds

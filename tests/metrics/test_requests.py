@@ -21,13 +21,7 @@ from skhammer import (
     cross_certify,
     get_certificate,
 )
-from tests.helpers import (
-    Column,
-    Reads,
-    clopper_pearson,
-    fractional_root,
-    predictions,
-)
+from tests.helpers import Column, Reads, clopper_pearson, fractional_root, predictions
 from tests.metrics.test_groups import ratio_bound
 
 X, Y = predictions(600)

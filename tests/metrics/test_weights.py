@@ -372,3 +372,16 @@ def test_a_subgroup_gets_the_bet_since_its_rows_fill_no_quota():
 
     claim = certify(subgroups=SITE, **PLANS["declared"]).claim("precision", subgroup="north")
     assert claim.bound == pytest.approx(1 - brentq(excess, 0.1, 0.9), rel=1e-4)
+
+
+def test_declared_strata_must_hold_every_class_that_had_a_chance():
+    """Only flagged rows were reviewed, so they can prove no recall."""
+    columns = [1] * 80 + [0] * 20, [1] * 100
+    plan = {"sample_weight": [2] * 100, "strata": [1] * 100, "strata_by_prediction": True}
+    with pytest.raises(ValueError, match=r"predicted as 0 a chance.*float\('inf'\)"):
+        certify_predictions(*columns, metrics="recall", max_weight={1: 2, 0: 50}, **plan)
+    unreviewed = certify_predictions(
+        *columns, metrics="recall", max_weight={1: 2, 0: np.inf}, **plan
+    )
+    assert unreviewed.bound == 0
+    assert ",weighted," in certificate_table(unreviewed, format="csv")

@@ -120,11 +120,16 @@ def test_a_member_that_picks_by_name_takes_other_columns(our_kinds, estimator, l
 
 
 @pytest.mark.parametrize("step", [np.asarray, lambda X: X.iloc[:, :5].to_numpy()])
-def test_a_member_that_goes_by_position_does_not(our_kinds, step):
+def test_a_member_that_goes_by_position_gets_the_columns_of_its_fit(our_kinds, step):
     model = our_kinds(make_pipeline(FunctionTransformer(step), DecisionTreeClassifier())).fit(X, Y)
-    for changed in X[list("edcba")], X.assign(id=1)[["id", *"abcde"]]:
-        with pytest.raises(ValueError, match="feature names should match"):
-            model.predict(changed)
+    assert np.array_equal(model.predict(X[list("edcba")]), model.predict(X))
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(X.rename(columns={"a": "z"}))
+
+
+def test_a_member_that_refuses_other_columns_still_does(our_kinds):
+    with pytest.raises(ValueError, match="feature names should match"):
+        our_kinds(DecisionTreeClassifier()).fit(X, Y).predict(X[list("edcba")])
 
 
 def test_transform_is_delegated(ours):

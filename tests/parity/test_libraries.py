@@ -145,8 +145,7 @@ def test_other_columns_at_predict(our_kinds):
     by_name = our_kinds(catboost()).fit(X, Y)
     assert np.array_equal(by_name.predict(X.assign(id=1)[["id", *"dcba"]]), by_name.predict(X))
     by_position = our_kinds(need("lightgbm").LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1))
-    with pytest.raises(ValueError, match="same order"):
-        by_position.fit(X, Y).predict(X[list("dcba")])
+    assert np.array_equal(by_position.fit(X, Y).predict(X[list("dcba")]), by_position.predict(X))
 
 
 @pytest.mark.parametrize(

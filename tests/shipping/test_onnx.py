@@ -732,3 +732,17 @@ def test_the_exports_rows_give_a_bound_only_if_they_did_not_shape_the_file(path)
         assert not transfer_certificate(model, exported, rows[2000:]).guaranteed
     with pytest.warns(UserWarning, match="an export that they shaped"):
         assert not certify_model(exported, rows[2000:], labels[2000:]).guaranteed
+
+
+def test_a_replaced_file_stays_private_and_bad_input_is_named(tmp_path):
+    rows, labels = make_classification(200, random_state=0)
+    path = tmp_path / "model.onnx"
+    path.write_text("no model")
+    path.chmod(0o600)
+    mode = path.stat().st_mode
+    with pytest.raises(Exception, match=r"model\.onnx' a file that export_onnx wrote"):
+        OnnxModel(path)
+    exported = export_onnx(LogisticRegression().fit(rows, labels), rows, path)
+    assert path.stat().st_mode == mode
+    with pytest.raises(ValueError, match="X has no rows"):
+        exported.predict(rows[:0])

@@ -14,60 +14,30 @@ import numpy as np
 
 from ... import _validation as validation
 from ..._metrics import metric_named
-from ..._metrics.auc import BY_RANKS, LOSS
-from ..._metrics.base import (
-    ANYTIME,
-    BINOMIAL,
-    BY_HISTOGRAM,
-    BY_RATIO,
-    BY_WEIGHTS,
-    CHERNOFF,
-    COMBINED,
-    DERIVED,
-    TRIVIAL,
-    UNDER_A_THRESHOLD,
-    UNEVEN,
-    Metric,
-)
+from ..._metrics.auc import LOSS
+from ..._metrics.base import Metric
 from ..._metrics.counts import HITS, LOSSES, Counts
 from ..._metrics.differences import BASELINE_ONLY, N_UNLABELLED
 from ..._metrics.gaps import AGAINST_LAST, COLUMNS
 from ..._metrics.means import DECLARED
 from ..._metrics.measurements import LEAD, Measurement
+from ..._metrics.methods import CORNERS, DERIVED, METHOD_NAMES
 from ..._metrics.paired import BASELINE_HITS, BASELINE_LOSSES
-from ..._metrics.targets import (
-    BAYES,
-    COMPLEMENT,
-    FIXED_SEQUENCE,
-    HARMONIC,
-    ORDER_STATISTIC,
-    TARGETS,
-)
-from ..._stats.differences import BUEHLER, CONDITIONAL, SEPARATE
+from ..._metrics.targets import TARGETS
 from ..._stats.size_priors import CountPrior, resolve_size_prior
 from ..._stats.tails import FRACTIONAL
 from ..._typing import Json
+from ..changes import Step
 from ..claims import Claim, GuaranteeStatus, claims_from
 from ..draw import PoolDraw, ScoredPool
 from ..evidence import Evidence
 from ..lookup import spell_claim
 from ..selection import Averages, DensityDraw, NoSelection, Selection
-from ..steps import Step
-from ..thresholds import ThresholdDraw
-from ..transfer import CORNERS, SOURCE, STEPS, TRANSFER, Transfer, with_error
+from ..threshold_draw import ThresholdDraw
+from ..transfer import SOURCE, STEPS, Transfer, with_error
 from . import files, provenance, schema
 from .schema import State
 
-_METHODS = {
-    *(BINOMIAL, CHERNOFF, FRACTIONAL, COMBINED, UNEVEN, BY_RANKS, DERIVED, TRIVIAL),
-    *(ORDER_STATISTIC, FIXED_SEQUENCE, BAYES, HARMONIC, COMPLEMENT),
-    *(BUEHLER, CONDITIONAL, SEPARATE, TRANSFER, CORNERS),
-    *BY_HISTOGRAM,
-    *BY_RATIO,
-    *BY_WEIGHTS,
-    *ANYTIME,
-    *UNDER_A_THRESHOLD,
-}
 _PART_ARGUMENTS = {
     *(HITS, LOSSES, COLUMNS, AGAINST_LAST, LOSS),
     *(BASELINE_ONLY, N_UNLABELLED, BASELINE_LOSSES, BASELINE_HITS),
@@ -224,13 +194,13 @@ def read(state: State) -> Evidence:
 
 def read_metric(name: str, max_loss: float) -> Metric:
     metric = metric_named(name)
-    if validation.check_positive("max_loss", max_loss) != 1 and metric.is_rate:
+    if validation.check_positive("max_loss", max_loss) != 1 and metric.is_share:
         raise validation.invalid("max_loss", max_loss, "1 for a rate")
     return replace(metric, max_loss=max_loss)
 
 
 def _read_method(method: str) -> str:
-    if method not in _METHODS:
+    if method not in METHOD_NAMES:
         raise validation.cannot_check(f"the method {validation.brief(method)}")
     return method
 
