@@ -27,7 +27,7 @@ def _entries(evidence: Evidence, claim: Claim) -> Measurement:
 def _refuse(claim: Claim, cause: str, way_out: str) -> ValueError:
     return ValueError(
         f"No theorem here bounds the other side of {spell_claim(claim)} {cause}. Report its "
-        f"bound, or {way_out}."
+        f"bound, as a table does with columns=['bound'], or {way_out}."
     )
 
 

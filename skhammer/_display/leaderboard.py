@@ -38,8 +38,8 @@ def leaderboard_of(
         lines.append((short(name), *figures(certificate.claims[0]), standing(name, contenders)))
     grid = [("Each model alone", "observed", AT[lead.side], ""), *capped(lines, len(lines))]
     notes = [
-        f"With {confidence(winner.delta)} confidence, the truly best model is not among the "
-        f"beaten, which leaves {len(contenders):,}. A model's own bound holds only if you would "
+        f"With {confidence(winner.delta)} confidence, the truly best model is one of the "
+        f"{len(contenders):,} that are not beaten. A model's own bound holds only if you would "
         "have reported it whatever the results. No model may have seen these rows."
     ]
     if isinstance(winner._evidence.lead.metric, ClassMean):

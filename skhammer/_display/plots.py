@@ -113,7 +113,7 @@ def claims_to_draw(certificate: CertificateRecord) -> list[Claim]:
     return claims
 
 
-def _is_rate(claim: Claim) -> bool:
+def _is_share(claim: Claim) -> bool:
     return metric_named(claim.risk).is_share
 
 
@@ -121,19 +121,19 @@ def draw_claims(certificate: CertificateRecord, ax: Axes, *, intervals: bool) ->
     """Draw a line for each claim. Costs beside rates get a scale of their own, at the top."""
     evidence = certificate._evidence
     claims = claims_to_draw(certificate)
-    costs = [claim for claim in claims if not _is_rate(claim)]
+    costs = [claim for claim in claims if not _is_share(claim)]
     has_rates = len(costs) < len(claims)
     cost_ax = ax.twiny() if costs and has_rates else ax
     bound_style: dict[str, Any] = {"color": _BOUND, "markersize": 12, "markeredgewidth": 2}
     labels = []
     ax.set_yscale("linear")  # It only lists the claims.
     for row, claim in enumerate(claims):
-        axes = ax if _is_rate(claim) else cost_ax
+        axes = ax if _is_share(claim) else cost_ax
         ends = [claim.bound]
         shown = _shown(claim)
         if intervals:
             ends = list(interval_of(evidence, claim))
-            shown = f"({word_interval(*ends, percent=_is_rate(claim))})"
+            shown = f"({word_interval(*ends, percent=_is_share(claim))})"
         line = ends if intervals else [claim.observed, claim.bound]
         axes.plot(line, [row, row], color=_BOUND)
         axes.plot(ends, [row] * len(ends), "|", **bound_style)

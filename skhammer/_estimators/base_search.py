@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import ClassVar, Self, cast
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,11 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import _validation as validation
 from .._certificate.changes import can_carry
-from .._certificate.claims import as_label
 from .._checks.hashes import state_hash
 from .._data.dataset import Dataset
 from .._data.labels import as_learnable
-from .._evaluation.verify_counts import metric_to_count
+from .._evaluation.verify_counts import class_of
 from .._fitting.blocks import Blocks, BlocksLike, Design, block_schedule
 from .._fitting.candidates import Candidate, check_pool_size, grid_points
 from .._fitting.jobs import Evaluation
@@ -27,7 +26,8 @@ from .._fitting.results import ExtraScores, cv_results
 from .._fitting.schedules import Schedule
 from .._fitting.tuning import (
     CandidateScorer,
-    MetricScorer,
+    CostScorer,
+    RateScorer,
     Scorer,
     ScorerLike,
     SuccessiveHalving,
@@ -38,7 +38,6 @@ from .._fitting.tuning import (
 )
 from .._fitting.wrappers import final_step
 from .._metrics.base import Level, Metric
-from .._metrics.losses import Cost
 from .._metrics.methods import BINOMIAL
 from .._metrics.rates import ALL, Rate
 from .._stats import tails
@@ -120,11 +119,20 @@ class BaseSearch(BaseHammer):
         pool = Pool(candidates, schedule, halving, models, extras)
         pool.fit(data, self.n_jobs, self.verbose, pre_dispatch=self.pre_dispatch)
         first_rounds = halving.first_rounds()
-        self.cv_results_ = cv_results(candidates, pool.candidate_of, first_rounds, tuned_by, extras)
+        # With no `error_score` to stand in for them, the means skip the fits that failed.
+        skip_failures = not hasattr(self, "error_score")
+        self.cv_results_ = cv_results(
+            candidates,
+            pool.candidate_of,
+            first_rounds,
+            tuned_by,
+            extras,
+            skip_failures=skip_failures,
+        )
         scores = self.cv_results_[f"mean_test_{tuned_by}"]
 
         # Draw and certify.
-        details: dict[str, Json] = {"search": tuning}
+        details: dict[str, Json] = {"search": tuning if halving.has_tuned else {"scoring": None}}
         if unlabeled is None:
             scored = pool.scored(data.metrics.lead, method, top.size_prior)
             draw = top.shared_rule(delta).draw(scored, call.seed)
@@ -342,7 +350,7 @@ class BlockSearch(BaseSearch):
 
     def _scorers(self, estimators: list[Classifier], classes: Labels) -> dict[str, Scorer]:
         if isinstance(self._tuned_by, np.ndarray):
-            return {"score": MetricScorer(Cost(costs=self._tuned_by), classes)}
+            return {"score": CostScorer(self._tuned_by, classes)}
         return resolve_scorers(self._tuned_by, estimators)
 
     def _routed_scorers(self, estimators: list[Classifier]) -> dict[str, Scorer]:
@@ -355,9 +363,7 @@ class BlockSearch(BaseSearch):
         evidence = self.certificate_._evidence
         lead = evidence.lead.metric
         if self._tuned_by is None and isinstance(lead, Rate) and not lead.is_overall:
-            classes = list(map(as_label, self.classes_.tolist()))
-            rate = metric_to_count(evidence, evidence.lead, classes, None, None)
-            return MetricScorer(cast(Rate, rate), self.classes_)  # scikit-learn has none for it.
+            return RateScorer(lead, class_of(evidence, lead))
         scorers = self._scorers([self.estimator_], self.classes_)
         return scorers if isinstance(self._tuned_by, dict) else scorers["score"]
 

@@ -140,10 +140,11 @@ def _measured_by(scorer: ScorerLike, labels: list[object], pos_label: object) ->
     if spelling.pos_label is not None:
         return metric.bind(labels.index(spelling.pos_label), ())
     if 1 not in labels:
+        label = "..." if pos_label is None else repr(pos_label)
         raise ValueError(
             f"The scorer {_name(scorer)} takes 1 for the positive class, but the labels are "
             f"{validation.brief(labels)}. Name the class in the scorer, as in "
-            f"make_scorer({spelling.name}_score, pos_label={labels[1]!r})."
+            f"make_scorer({spelling.name}_score, pos_label={label})."
         )
     # The scorer takes 1 for the positive class. Beside a label such as 2, it may not be meant.
     if has_default_positive(labels) or pos_label == 1:

@@ -283,7 +283,7 @@ def compare_predictions(
         raise ValueError(
             "A max_weight that varies by class, or strata_by_prediction=True, is about one model's "
             "predictions, and does not hold for the others. Give every class the largest weight, "
-            "or leave the strata undeclared."
+            "or keep the strata and leave strata_by_prediction out."
         )
     certificates = {}
     for name in predicted or scores:

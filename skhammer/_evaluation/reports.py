@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress, product
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from .._typing import Columns, Estimator, Shaped
 from .certificate import Certificate
 from .comparison import Comparison
 from .nesting import get_certificate
-
-if TYPE_CHECKING:
-    pass
 
 Certified: TypeAlias = Certificate | Estimator
 Runs: TypeAlias = Certified | Sequence[Certified] | Columns | Shaped  # The last two: repeats.

@@ -99,7 +99,7 @@ def _certificate_of(source: Predictor, certificate: object) -> Certificate:
     if certificate is None and _is_hammer(source):
         return get_certificate(source)  # type: ignore[arg-type]
     if not isinstance(certificate, Certificate):
-        wanted = "the source's Certificate, as from certify_model, unless the source is a hammer"
+        wanted = "the source's Certificate, unless the source is a fitted skhammer estimator"
         raise validation.invalid("certificate", certificate, wanted)
     if isinstance(certificate._evidence.selection, ThresholdDraw) and not _is_hammer(source):
         raise ValueError(
@@ -267,7 +267,7 @@ def transfer_certificate(
     """
     if isinstance(source, Certificate):
         raise ValueError(
-            "source is a Certificate. Pass the model that it is about, and it as certificate=."
+            "source is a Certificate. Call transfer_certificate(old, new, X, certificate=...)."
         )
     check_model("source", source)
     check_model("model", model)

@@ -36,7 +36,7 @@ REMEDY = (
 )
 
 
-def _class_of(evidence: Evidence, metric: Metric) -> Subject:
+def class_of(evidence: Evidence, metric: Metric) -> Subject:
     """Return the class that a requested metric is about, which its first claim may name."""
     if not metric.per_class:
         return as_subject(evidence.details.get(provenance.POSITIVE))
@@ -59,7 +59,7 @@ def metric_to_count(
         return Cost.from_matrix(cost_matrix, np.array(classes, dtype=object))
     positive = None
     if metric.takes_class and not measurement.has_every_class:
-        label = _class_of(evidence, metric)
+        label = class_of(evidence, metric)
         if label not in classes:
             raise CannotCount(f"the {metric.wording} of a class that it does not list")
         positive = classes.index(label)
@@ -219,7 +219,7 @@ class Recount:
         if not metric.per_class:
             return spell_call(metric.name, None, subject, side)
         if measurement.in_subgroups:
-            return spell_call(metric.name, _class_of(self.evidence, metric), subject, side)
+            return spell_call(metric.name, class_of(self.evidence, metric), subject, side)
         return spell_call(metric.name, subject, None, side)
 
 

@@ -217,7 +217,7 @@ def _block_rows(blocks: Blocks, repeat: int, left_out: BlockSet) -> tuple[Rows, 
 
 
 def _shared_rounds(blocks: Blocks) -> list[list[Fold]]:
-    """Wave rounds, in each of which a few folds serve all members."""
+    """Plan rounds, in each of which a few folds serve all members."""
     design = blocks.design
     places = {holdout: place for place, holdout in enumerate(design.holdouts)}
     used: set[BlockSet] = set()

@@ -190,9 +190,8 @@ class Pool:
         tuner = self._tuner
         entrants = [tuner.entrants(fold) for fold in folds]
         evaluate = tuner.inner_evaluator()
-        extras = (
-            self._extras if number == 0 else ExtraScores()
-        )  # Later rounds lack some candidates.
+        # Later rounds lack some candidates.
+        extras = self._extras if number == 0 else ExtraScores()
 
         def jobs() -> Iterator[tuple[tuple[int, int], Job]]:
             for at, fold in enumerate(folds):
@@ -316,7 +315,7 @@ class Pool:
             raise first.error from where
 
     def _warn_of_failures(self) -> None:
-        """Warn once, of the gravest kind that there is."""
+        """Warn once of the fits that failed, and once of the scores."""
         of_fits = [outcome for outcome in self.outcomes if isinstance(outcome, Failure)]
         of_scorers = []
         for _, failure in sorted(self._failures.items()):
@@ -332,12 +331,12 @@ class Pool:
                 f"was:\n{of_fits[0]}",
                 FitFailedWarning,
             )
-        elif of_scorers:
+        if of_scorers:
             validation.warn(
-                f"Scoring failed for {len(of_scorers)} of the scores, which got error_score. "
+                f"Scoring failed for {len(of_scorers)} of the scores. "
                 f"{unscored}The bound still holds. The first error was:\n{of_scorers[0]}"
             )
-        elif unscored:
+        if unscored and not (of_fits or of_scorers):
             validation.warn(
                 f"{unscored}The rows or the predictions may lack a class. The bound still holds."
             )

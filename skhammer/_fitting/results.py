@@ -126,16 +126,20 @@ def member_columns(
     }
 
 
-def _mean_and_std(name: str, table: Floats, scores: Floats) -> Columns:
+def _mean_and_std(name: str, table: Floats, scores: Floats, *, skip_failures: bool) -> Columns:
     """Sum up a table by member and candidate, whose entries go with these scores.
 
-    A score of NaN makes its candidate's mean NaN, as in scikit-learn. But a split on which no
-    candidate has a score is left out.
+    A score of NaN makes its candidate's mean NaN, as in scikit-learn, unless failures are skipped.
+    A split on which no candidate has a score is always left out.
     """
     unscored = np.isnan(scores)
-    counted = table[~unscored.all(axis=1) | unscored.all()]
+    useful_splits = ~unscored.all(axis=1) | unscored.all()
+    counted = np.ma.masked_where(unscored, table) if skip_failures else table[useful_splits]
     with np.errstate(invalid="ignore"):
-        return {f"mean_{name}": counted.mean(axis=0), f"std_{name}": counted.std(axis=0)}
+        return {
+            f"mean_{name}": np.ma.filled(counted.mean(axis=0), np.nan),
+            f"std_{name}": np.ma.filled(counted.std(axis=0), np.nan),
+        }
 
 
 def cv_results(
@@ -144,6 +148,8 @@ def cv_results(
     first_rounds: Floats,
     tuned_by: str,
     extras: ExtraScores,
+    *,
+    skip_failures: bool,
 ) -> Columns:
     """Return ``cv_results_``, with a row per candidate and a split per member."""
     scores, fit_times, score_times = first_rounds
@@ -152,11 +158,11 @@ def cv_results(
     for name, table in tables.items():
         for split, row in enumerate(table):
             results[f"split{split}_{name}"] = row.copy()
-        results |= _mean_and_std(name, table, table)
+        results |= _mean_and_std(name, table, table, skip_failures=skip_failures)
         if name.startswith("test_"):
             worst_last = np.nan_to_num(-results[f"mean_{name}"], nan=np.inf)
             results[f"rank_{name}"] = rankdata(worst_last, method="min").astype(np.int32)
-    results |= _mean_and_std("fit_time", fit_times, scores)
-    results |= _mean_and_std("score_time", score_times, scores)
+    results |= _mean_and_std("fit_time", fit_times, scores, skip_failures=skip_failures)
+    results |= _mean_and_std("score_time", score_times, scores, skip_failures=skip_failures)
     results["n_wins"] = np.bincount(winners, minlength=len(candidates))
     return results

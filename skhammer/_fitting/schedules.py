@@ -1,4 +1,4 @@
-"""Wave a pool's members, and the inner folds on which they tune, before any model is fitted."""
+"""Plan a pool's members, and the inner folds on which they tune, before any model is fitted."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -89,7 +89,7 @@ def _seed_sources(candidates: list[Candidate], starts: list[int]) -> list[int]:
 def product_schedule(
     candidates: list[Candidate], weights: Floats, splits: Splits | None, seed: int
 ) -> Schedule:
-    """Wave each candidate on each split, or once if it is frozen. Members go by candidate."""
+    """Plan each candidate on each split, or once if it is frozen. Members go by candidate."""
     n_splits = 1 if splits is None else splits.count
     sizes = np.where([candidate.frozen for candidate in candidates], 1, n_splits)
     n_members = int(sizes.sum())

@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import NamedTuple, Self, TypeAlias, cast
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import sklearn.metrics
@@ -27,12 +27,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import check_scoring, get_scorer, make_scorer
 
 from .. import _validation as validation
+from .._data.agreement import LabelColumns
+from .._data.columns import read_labels, read_output
 from .._data.dataset import Dataset, take_params
-from .._data.labels import encode, read_target
+from .._data.labels import LabelColumn, encode, read_target
 from .._data.tables import take
 from .._metrics.base import Metric
-from .._metrics.counts import Counts, Predictions
-from .._metrics.losses import Cost
+from .._metrics.counts import Counts
 from .._metrics.rates import Rate
 from .._typing import Classifier, Floats, Labels, Params, Rows, Table
 from .jobs import Evaluation, Evaluator, Failure, Outcome, evaluate_all, evaluate_lead
@@ -47,10 +48,10 @@ ScorerLike: TypeAlias = str | Scorer | None
 
 
 @dataclass(frozen=True, eq=False)
-class MetricScorer:
-    """Scores a model by minus its mean cost, or by 1 minus the loss of a rate."""
+class CostScorer:
+    """Scores a model by minus its mean cost."""
 
-    metric: Cost | Rate
+    costs: Floats
     classes: Labels
 
     def __call__(
@@ -58,14 +59,27 @@ class MetricScorer:
     ) -> float:
         truth = read_target(y).among(self.classes)
         predicted = encode(np.ravel(model.predict(X)), self.classes)
-        weights = np.broadcast_to(1.0 if sample_weight is None else sample_weight, truth.shape)
-        if isinstance(self.metric, Cost):
-            costs = cast(Floats, self.metric.costs)
-            return -float(np.average(costs[truth, predicted], weights=weights))
-        rows = np.arange(truth.size)
-        counted, lost = self.metric.rows(Predictions(self.classes.size, rows, truth, predicted))
+        weights = None if sample_weight is None else np.broadcast_to(sample_weight, truth.shape)
+        return -float(np.average(self.costs[truth, predicted], weights=weights))
+
+
+@dataclass(frozen=True)
+class RateScorer:
+    """Scores a model by 1 minus the loss of a rate for which scikit-learn has no scorer."""
+
+    rate: Rate
+    pos_label: object
+
+    def __call__(
+        self, model: Classifier, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        positive = LabelColumn.listing("pos_label", [self.pos_label])
+        columns = LabelColumns(read_target(y), read_output("model", np.ravel(model.predict(X))))
+        predictions = read_labels(replace(columns, declared=positive)).predictions()
+        counted, lost = self.rate.bind(0, ()).rows(predictions)
+        weights = np.broadcast_to(1.0 if sample_weight is None else sample_weight, lost.shape)
         counts = Counts(weights[lost].sum(keepdims=True), weights[counted].sum(keepdims=True))
-        return 1 - self.metric.observed_loss(counts).item()
+        return 1 - self.rate.observed_loss(counts).item()
 
 
 def resolve_scorer(scoring: ScorerLike, estimators: list[Classifier]) -> Scorer:
@@ -137,7 +151,7 @@ def _evaluate_by_scorer(
     """Evaluate a model by minus its score, as if that were the loss of one unit."""
     X = take(data.X, rows)
     params = take_params(params_of(name, data), rows, data.n_rows)
-    with validation.explaining(f"It came from the scorer of test_{name}."):
+    with validation.explaining(f"It came from the scorer that cv_results_ calls {name!r}."):
         score: object = scorer(model, X, data.targets(rows), **params)
     if hasattr(score, "item") and np.size(score) == 1:  # type: ignore[arg-type]
         score = score.item()
@@ -324,6 +338,11 @@ class SuccessiveHalving(Tuner):
                 "the first candidate. "
             )
         return text
+
+    @property
+    def has_tuned(self) -> bool:
+        """Whether a score chose the candidate of any member."""
+        return any(ranking.is_informed for ranking in self._rankings.values())
 
     def first_rounds(self) -> Floats:
         """Return each `Ranking.first_round`, with the shape (3, n_members, n_candidates)."""

@@ -136,11 +136,11 @@ def _histograms(
 
 def _cells(shares: Numbers, weights: Floats) -> Ints:
     """Put rows with nearly the same weight, and nearly the same loss, in one cell."""
-    is_share = shares.dtype == bool
-    n_cells = _CELLS_FOR_RATES if is_share else _CELLS_FOR_LOSSES
+    is_rate = shares.dtype == bool
+    n_cells = _CELLS_FOR_RATES if is_rate else _CELLS_FOR_LOSSES
     logs = np.log(weights / weights.min())
     of_weight = np.rint(logs * (n_cells / max(logs.max(), 1))).astype(np.int64)
-    if is_share:
+    if is_rate:
         return np.where(shares, of_weight + n_cells + 1, of_weight)
     merged = math.ceil(np.count_nonzero(np.bincount(of_weight)) / _MOST_LOSS_HISTOGRAMS)
     of_loss = np.ceil(cell_of(shares.astype(np.float64)) / merged).astype(np.int64)

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import sklearn
 from joblib import parallel_config
 from sklearn import metrics as sk
 from sklearn import model_selection as selection
+from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, make_scorer, precision_score, recall_score
 from sklearn.naive_bayes import GaussianNB
@@ -166,7 +168,10 @@ def test_a_pos_label_that_the_scorer_ignores_is_refused(scoring):
 @pytest.mark.parametrize("scoring", ["f1", ["accuracy", "f1"], make_scorer(f1_score)], ids=str)
 @pytest.mark.parametrize("pos_label", [None, "spam"])
 def test_a_scorer_of_a_class_that_the_labels_lack_is_refused(scoring, pos_label):
-    with pytest.raises(ValueError, match=r"as in make_scorer\(f1_score, pos_label='spam'\)"):
+    hint = "..." if pos_label is None else "'spam'"  # The library must not guess the class.
+    with pytest.raises(
+        ValueError, match=re.escape(f"as in make_scorer(f1_score, pos_label={hint})")
+    ):
         search(scoring, Column(99), {}, pos_label=pos_label).fit(X, WORDS)
     named = make_scorer(f1_score, pos_label="spam")
     assert lead(search(named, pos_label=pos_label).fit(X, WORDS)) == ("f1", "spam")
@@ -264,7 +269,7 @@ def test_train_scores_leave_the_certificate(options, grid):
 @pytest.mark.parametrize("grid", [GRID, {}], ids=["tuned", "untuned"])
 def test_a_further_scorer_that_fails_spoils_only_its_column(grid):
     scoring = {"f1": "f1", "bad": lambda model, X, y: 1 / 0, "recall": "recall"}
-    with pytest.warns(UserWarning, match=r"(?s)ZeroDivisionError.*scorer of test_bad"):
+    with pytest.warns(UserWarning, match=r"(?s)ZeroDivisionError.*calls 'bad'"):
         model = search(scoring, grid=grid, error_score=-1).fit(X, Y)
     assert set(model.cv_results_["mean_test_bad"]) == {-1}
     assert model.cv_results_["mean_test_recall"][0] > 0.5
@@ -409,3 +414,15 @@ def test_score_is_the_rate_that_tuned(name, refit):
     for weights in None, 1 + np.abs(X[:, 0]):
         expected = oracle(WORDS, model.predict(X), pos_label="ham", sample_weight=weights)
         assert model.score(X, WORDS, weights) == pytest.approx(expected)
+
+
+def test_score_takes_a_label_that_the_fit_never_saw_for_a_negative():
+    model = search(metrics="specificity").fit(X, Y)
+    assert model.score(X, np.where(Y == 0, 7, 1)) == model.score(X, Y)
+
+
+def test_failed_fits_do_not_hide_a_scorer_that_fails():
+    scoring = {"f1": "f1", "bad": lambda model, X, y: 1 / 0}
+    model = search(scoring, grid={"var_smoothing": [-1, 1]})
+    with pytest.warns(FitFailedWarning), pytest.warns(UserWarning, match="ZeroDivisionError"):
+        model.fit(X, Y)

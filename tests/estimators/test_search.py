@@ -2,7 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import FitFailedWarning
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 from skhammer import HammerSearchCV
 from tests.helpers import Column, Spy, clopper_pearson, fractional_bound, noisy_copies
@@ -91,3 +93,19 @@ def test_tuning_goes_by_cost():
 def test_bad_parameters(options, data):
     with pytest.raises(ValueError, match=next(iter(options))):
         HammerSearchCV(SVC(), {}, **options).fit(*data)
+
+
+class FailsAtTimes(DecisionTreeClassifier):
+    def fit(self, X, y):
+        if self.max_depth == 3 and self.random_state % 4 == 0:
+            raise ValueError("An unlucky seed.")
+        return super().fit(X, y)
+
+
+def test_the_mean_scores_skip_the_fits_that_failed(data):
+    model = HammerSearchCV(FailsAtTimes(), {"max_depth": [1, 3]}, random_state=0)
+    with pytest.warns(FitFailedWarning):
+        model.fit(*data)
+    scores = [model.cv_results_[f"split{i}_test_score"][1] for i in range(20)]
+    assert np.isnan(scores).any()
+    assert model.cv_results_["mean_test_score"][1] == pytest.approx(np.nanmean(scores))
