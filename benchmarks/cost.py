@@ -3,7 +3,6 @@
 import argparse
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,10 +14,7 @@ from sklearn.model_selection import ParameterGrid, ShuffleSplit
 from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
-from skhammer import HammerClassifier, adjust_pvalues, certify, certify_model
-from skhammer._checks.copies import Training, check_copies
-from skhammer._data.dataset import Dataset
-from skhammer._fitting.predictions import predict_rows
+from skhammer import HammerClassifier, adjust_pvalues, certify
 
 
 def seconds(function: Callable[[], Any], clock: Callable[[], float]) -> float:
@@ -77,23 +73,6 @@ def grid() -> None:
     compare(name, partial(model.fit, X, y), bare, 15, time.process_time)
 
 
-def difference() -> None:
-    class Column:
-        def __init__(self, index: int) -> None:
-            self.index = index
-
-        def predict(self, X: np.ndarray) -> np.ndarray:
-            return X[:, self.index]
-
-    rng = np.random.default_rng(0)
-    for n in 10**3, 10**6, 10**7:
-        y = rng.random(n) < 0.5
-        X = y[:, None] ^ (rng.random((n, 2)) < 0.2)
-        alone = partial(certify_model, Column(0), X, y)
-        name = f"certify_model with a baseline / without, {n:,} rows"
-        compare(name, partial(alone, baseline=Column(1)), alone, 3)
-
-
 def predict() -> None:
     array, y = make_classification(10_000, random_state=0)
     for member in DecisionTreeClassifier(), LogisticRegression():
@@ -101,33 +80,6 @@ def predict() -> None:
             model = HammerClassifier(member, cv=0.5, random_state=0).fit(X, y)
             name = f"predict / member's own, {type(member).__name__}, {type(X).__name__}"
             compare(name, partial(model.predict, X), partial(model.estimator_.predict, X), 500)
-
-
-def copies() -> None:
-    X, y = make_classification(10**6, random_state=0)
-    model = HammerClassifier(LogisticRegression(), random_state=0).fit(X, y)
-    trained = np.ones(len(y), dtype=bool)
-    trained[model.held_out_] = False
-    samples = {"no": np.arange(len(y)), "half": np.arange(len(y)) // 2}
-    for amount, rows in samples.items():
-        for table in X[rows], pd.DataFrame(X[rows]):
-            data = Dataset.check(table, y[rows], None)
-            predictions = predict_rows(model, replace(data, X=X[rows]), model.held_out_)
-            training = Training(data.codes, None, trained, lambda _, same=predictions: same)
-            ours = partial(check_copies, table, predictions, training=training)
-            about = f"{type(table).__name__}, {amount} copies"
-            name = f"copy check / linear pool's fit, 10^6 rows, {about}"
-            compare(name, ours, partial(model.fit, X, y), 1)
-
-
-def workers() -> None:
-    X, y = make_classification(20_000, 30, random_state=0)
-
-    def run(n_jobs: int) -> None:
-        cv = ShuffleSplit(100, test_size=0.35)
-        HammerClassifier(DecisionTreeClassifier(), cv=cv, n_jobs=n_jobs, random_state=0).fit(X, y)
-
-    compare("one worker / two, with their start-up", partial(run, 1), partial(run, 2), 1)
 
 
 def loss_matrix() -> None:
@@ -151,7 +103,7 @@ def pvalues() -> None:
 
 
 if __name__ == "__main__":
-    every = fit, grid, predict, copies, workers, loss_matrix, difference, pvalues
+    every = fit, grid, predict, loss_matrix, pvalues
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

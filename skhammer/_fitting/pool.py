@@ -105,6 +105,7 @@ class Tuner:
 
     raises: bool = False  # Whether an error ends the fit.
 
+    has_scorer: bool = False  # Whether a test runs the user's scorer, beside the model.
     is_adaptive: ClassVar[bool] = False  # Whether a round's fits depend on the rounds before it.
 
     def count_fits(self, folds_per_round: Sequence[int]) -> int:
@@ -297,12 +298,10 @@ class Pool:
         columns = member_columns(candidates, self.outcomes, evidence)
         return {"candidate": self.candidate_of, "split": self.split_of, **columns}
 
-    def _note_failures(self, key: tuple[int, ...], outcomes: list[Outcome]) -> None:
-        for place, outcome in enumerate(outcomes):
+    def _note_failures(self, job: tuple[int, ...], outcomes: list[Outcome]) -> None:
+        for outcome in outcomes:
             if isinstance(outcome, Failure):
-                self._failures[*key, place] = outcome
-                if not outcome.was_fitted:  # Then each of its tests has the same failure.
-                    break
+                self._failures.setdefault(job, outcome)
 
     def _raise_if_too_few(self, fewest: int) -> None:
         """Raise the first member's own error, if too few are left to draw among."""
@@ -319,7 +318,7 @@ class Pool:
         of_fits = [outcome for outcome in self.outcomes if isinstance(outcome, Failure)]
         of_scorers = []
         for _, failure in sorted(self._failures.items()):
-            if failure.was_fitted:
+            if failure.was_fitted and self._tuner.has_scorer:
                 of_scorers.append(failure)
             else:
                 of_fits.append(failure)
@@ -333,7 +332,7 @@ class Pool:
             )
         if of_scorers:
             validation.warn(
-                f"Scoring failed for {len(of_scorers)} of the scores. "
+                f"Scoring failed for {len(of_scorers)} of the fitted models. "
                 f"{unscored}The bound still holds. The first error was:\n{of_scorers[0]}"
             )
         if unscored and not (of_fits or of_scorers):

@@ -281,7 +281,7 @@ class SuccessiveHalving(Tuner):
     is_adaptive = True
 
     def __init__(self, n_candidates: int, scorer: CandidateScorer) -> None:
-        super().__init__(scorer.raises)
+        super().__init__(scorer.raises, has_scorer=not scorer.counts_the_metric)
         self._n_candidates = n_candidates
         self._scorer = scorer
         self._rankings: dict[int, Ranking] = defaultdict(lambda: Ranking(n_candidates))

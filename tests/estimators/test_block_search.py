@@ -255,7 +255,7 @@ def test_a_block_with_no_score_decides_nothing(data):
 
 
 def test_scores_that_all_fail_are_not_passed_off_as_a_tuning():
-    with pytest.warns(UserWarning, match="^Scoring failed for 48.*10 of the 10 members had no"):
+    with pytest.warns(UserWarning, match="^Scoring failed for 16.*10 of the 10 members had no"):
         model = search(SVC(), {"C": [1, 2]}, scoring="f1").fit(*load_iris(return_X_y=True))
     assert "tuned by" not in str(model.certificate_)
 
