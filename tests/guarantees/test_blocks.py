@@ -106,6 +106,7 @@ def test_no_choice_depends_on_held_out_rows(marks):
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore:Scoring failed")  # A scorer meets the marked rows too.
 def test_nor_in_other_designs(options, marks):
     assert not any(choices_moved(options, marks=marks))
 
