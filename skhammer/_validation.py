@@ -87,11 +87,10 @@ def check_integer(name: str, value: object, minimum: int) -> int:
     return int(value)
 
 
-def check_flag(name: str, value: object) -> bool:
-    """Return True or False, and refuse what would only count as one of them."""
+def check_flag(name: str, value: object) -> None:
+    """Refuse what is not True or False, but would only count as one of them."""
     if not isinstance(value, bool | np.bool_):
         raise invalid(name, value, "True or False")
-    return bool(value)
 
 
 def check_positive(name: str, value: object) -> float:

@@ -5,6 +5,8 @@ safe side: it is never below the exact value, and exceeds it by about one part i
 Levels are natural logarithms, so that tiny ones do not underflow.
 """
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

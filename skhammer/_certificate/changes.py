@@ -95,11 +95,10 @@ class Step:
         ups, downs = change
         return (ups - downs) / self.n_rows
 
-    def upper(self, change: Change, log_level: ArrayLike, *, exact: bool = True) -> Floats:
+    def upper(self, change: Change, log_level: ArrayLike) -> Floats:
         """Bound a change's true mean. Gaffke's bound is binomial inversion where no row is -1."""
         ups, downs, log_levels = np.broadcast_arrays(*change, log_level)
-        invert = tails.upper if exact else tails.estimate_upper
-        upper = invert(ups, self.n_rows, log_levels, BINOMIAL)
+        upper = tails.upper(ups, self.n_rows, log_levels, BINOMIAL)
         for at in zip(*np.nonzero(downs), strict=True):
             repeats = np.array([downs[at], self.n_rows - ups[at] - downs[at], ups[at]], np.float64)
             upper[at] = 2 * gaffke.upper(np.array([0, 0.5, 1]), repeats, log_levels[at]) - 1 + 1e-15
@@ -142,14 +141,12 @@ class Movement:
             terms.append(weight(t) * step.mean(change(step, places)))
         return np.sum(terms, axis=0)
 
-    def upper(
-        self, step: Step, places: Ints, t: Floats, log_level: ArrayLike, *, exact: bool = True
-    ) -> Floats:
+    def upper(self, step: Step, places: Ints, t: Floats, log_level: ArrayLike) -> Floats:
         """Bound it. That holds at every t at once, so t may depend on any rows."""
         log_each = np.subtract(log_level, math.log(len(self.weights)))
         terms = []
         for change, weight in self.weights.items():
-            terms.append(weight(t) * step.upper(change(step, places), log_each, exact=exact))
+            terms.append(weight(t) * step.upper(change(step, places), log_each))
         return np.sum(terms, axis=0)
 
 

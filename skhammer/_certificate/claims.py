@@ -39,7 +39,8 @@ class Claim:
     side : {"upper", "lower"}
         Whether the true value is at most `bound`, or at least `bound`.
     observed : float
-        The value on the held-out units, or NaN if there were none to observe it on.
+        The value on the held-out units, or NaN if there were none to observe it on. In a difference
+        or after a transfer, each unlabelled row where the models differ counts against this one.
     bound : float
         The bound, rounded to the safe side.
     n_samples : int

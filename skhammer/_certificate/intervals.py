@@ -50,4 +50,6 @@ def interval_of(evidence: Evidence, claim: Claim) -> tuple[float, float]:
     if claim.side == "upper":
         return least.item(), most.item()
     highest = math.nextafter(1 - least.item(), math.inf)
+    if claim.subgroup is None:  # Only a subgroup's ratio to a reference can be above 1.
+        highest = min(highest, 1.0)
     return one_minus(most).item(), min(highest, 1 - entries.metric.least_loss)

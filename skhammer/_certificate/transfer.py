@@ -103,7 +103,6 @@ class Transfer(Selection):
     source: Evidence  # The first model's, as `with_error` returns it.
     steps: Sequence[Step]
     may_use_corners: bool = True  # False splits delta, which needs no independent samples.
-    exact: bool = True  # False estimates a refit's bounds quickly, only to rank the members.
 
     @property
     def is_refit(self) -> bool:
@@ -249,11 +248,9 @@ class Transfer(Selection):
 
         n_subjects = len(measurement.on)
         at_every_corner = measurement.counts.take(np.tile(np.arange(n_subjects), first.size))
-        level = Level(first.repeat(n_subjects), BINOMIAL, times=None if self.exact else 1)
+        level = Level(first.repeat(n_subjects), BINOMIAL)
         before = measurement.metric.upper(at_every_corner, level).reshape(first.size, n_subjects)
-        changes = movement.upper(
-            step, self._places(measurement), before, second[:, None], exact=self.exact
-        )
+        changes = movement.upper(step, self._places(measurement), before, second[:, None])
         return _worst_corner(before, _over_mass(changes, *masses))
 
     @cached_property

@@ -133,8 +133,8 @@ def check_steps(outer: list[Estimator], *, trust_own_classes: bool = False) -> l
         remedy = (
             "A step may stay outside if it was fitted on other rows and is in a FrozenEstimator, "
             "or if it learns nothing and its own class sets the tag requires_fit=False. Else put "
-            "the Pipeline inside: HammerClassifier(make_pipeline(step, model)), or likewise for a "
-            "search, whose parameters then start with the model's name in the Pipeline."
+            "the Pipeline inside: give your hammer estimator make_pipeline(step, model). A "
+            "search's parameters then start with the model's name in the Pipeline."
         )
         caveats.append(Caveat(remedy, warns=True))
     return caveats

@@ -15,6 +15,11 @@ from .agreement import LabelColumns, check_labels
 from .labels import BY_CATEGORIES, LabelColumn, has_blank, read_column, refuse_missing, with_labels
 from .tables import check_lengths, count_rows
 
+_IF_UNLABELLED = (
+    "If flagged rows were labelled more often, certify the labelled ones with sample_weight. A "
+    "certificate against a baseline takes missing labels as they are."
+)
+
 
 @dataclass(frozen=True)
 class CodedLabels:
@@ -119,12 +124,12 @@ def read_predictions(
     for name, values in {"y_true": y_true, "y_pred": y_pred, "baseline": baseline}.items():
         if values is None:
             continue
-        if_scores = "Pass scores as y_score."
+        if_scores = "Pass scores as y_score, and several models to compare_predictions."
         columns[name] = read_column(name, values, keeps_blank=keeps_blank, if_scores=if_scores)
         if name != "y_true":
             refuse_missing(columns[name])
         elif baseline is None:
-            refuse_missing(columns[name], "Labels may be missing only with a baseline.")
+            refuse_missing(columns[name], _IF_UNLABELLED)
 
     n_rows = check_lengths(y_true=y_true, y_pred=y_pred, baseline=baseline, y_score=y_score)
     absent = LabelColumn.unlabelled(n_rows)
@@ -146,7 +151,7 @@ def read_truth(
         remedy = "Keep every row, and give None as the label of those that have none."
         check_lengths(remedy, X=X, y=y)
     else:
-        refuse_missing(truth)
+        refuse_missing(truth, _IF_UNLABELLED)
         check_lengths(X=X, y=y)
     return truth
 

@@ -202,7 +202,8 @@ def refuse_missing(column: LabelColumn, otherwise: str = "") -> None:
     if not column.is_complete:
         message = (
             f"{column.name} has a missing value, at row {column.codes.argmin()}, such as None or "
-            f"NaN. Fill it in, or remove that row from every column. {otherwise}"
+            "NaN. Fill it in. Remove such rows from every column only if they are missing at "
+            f"random, since the bound is about rows like those that are left. {otherwise}"
         )
         raise ValueError(message.rstrip())
 

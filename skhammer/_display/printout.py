@@ -246,7 +246,7 @@ def _lead_with_reference(certificate: CertificateRecord, contents: _Contents) ->
     (weakest,) = weakest_few(compared, 1)
     reference = short(reference_of(evidence))
     _, observed, bound, how = _model_row(weakest, evidence)
-    name = f"Weakest against the reference: {short(name_subject(weakest.subgroup))}"
+    name = f"Loosest bound against the reference: {short(name_subject(weakest.subgroup))}"
     contents.rows.insert(0, (name, observed, bound, how))
     contents.headline = (
         f"With {confidence(certificate.delta)} confidence, this classifier's "

@@ -183,7 +183,8 @@ def _check_columns(columns: Sequence[str] | None, entries: list[Entry]) -> list[
             return [*_USUAL, "test_risk"]
         return list(_USUAL)
     chosen = [columns] if isinstance(columns, str) or not np.iterable(columns) else columns
-    checked = [validation.check_option("Each of columns", name, _HEADINGS) for name in chosen]
+    rows = " (to choose the rows, pass metrics)"
+    checked = [validation.check_option("Each of columns", name, _HEADINGS, rows) for name in chosen]
     if not checked or len(set(checked)) < len(checked):
         raise validation.invalid("columns", columns, "at least one name, and none twice")
     return checked

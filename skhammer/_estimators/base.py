@@ -1,5 +1,7 @@
 """What the classifiers share: the steps of a fit, and methods that pass on to the drawn member."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sized
 from dataclasses import dataclass, replace
@@ -179,10 +181,10 @@ def _by_position_unless_named(X: Table) -> Table:
     return np.empty((0, len(names)))
 
 
-def _member_has(method: str) -> Callable[["BaseHammer"], bool]:
+def _member_has(method: str) -> Callable[[BaseHammer], bool]:
     """Return the check for ``available_if``: on the drawn member, or before that on them all."""
 
-    def check(self: "BaseHammer") -> bool:
+    def check(self: BaseHammer) -> bool:
         if hasattr(self, "estimator_"):
             return getattr(self.estimator_, method) is not None
         estimators = peek_estimators(self.estimator)

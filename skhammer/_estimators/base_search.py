@@ -1,5 +1,7 @@
 """How a search is fitted: each member tunes on its own training rows, and one is drawn."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial

@@ -1,5 +1,7 @@
 """The general estimator: any pool, any size prior, any posterior."""
 
+from __future__ import annotations
+
 from numpy.typing import ArrayLike
 
 from .. import _validation as validation

@@ -1,5 +1,7 @@
 """Repeat a certified fit over seeds, beside rows that it never sees."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace

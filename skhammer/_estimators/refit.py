@@ -136,13 +136,12 @@ class Refit:
     ) -> tuple[DrawRule, Floats]:
         """Draw among the members that give the refit the lowest bounds on its leading loss.
 
-        Return the rule, and the bound of each member that it can draw.
+        Return the rule, and the bound by way of each member.
         """
         rows = np.arange(self.predicted.size)
         of_refit = read_output("refit", self.predicted)
         no_labels = LabelColumn.unlabelled(rows.size)
         bounds = np.full(pool.prior.size, np.inf)
-        transfers = {}
         for member, outcome in enumerate(pool.outcomes):
             if not isinstance(outcome, Fitted):
                 continue
@@ -156,12 +155,8 @@ class Refit:
             source = _if_drawn(data, outcome.evaluation.counts, delta * size_prior.fraction)
             transfer = Transfer(delta=delta, source=source, steps=())
             step = count_step(transfer, "", no_labels, of_member, of_refit, drawn=True)
-            transfers[member] = replace(transfer, steps=(step,))
-            bounds[member] = _leading_upper(replace(transfers[member], exact=False))
+            bounds[member] = _leading_upper(replace(transfer, steps=(step,)))
         weights = share_among_lowest(bounds, pool.prior, size_prior.fraction)
-        for member, transfer in transfers.items():
-            if weights[member] > 0:
-                bounds[member] = _leading_upper(transfer)
         return DrawRule(delta, size_prior, weights), bounds
 
     def certify(

@@ -1,5 +1,6 @@
 """Read a search's ``scoring`` and ``refit``: which scorer tunes, and what each one measures."""
 
+import reprlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple, TypeAlias
@@ -49,7 +50,7 @@ def list_scorers(scoring: ScoringLike, refit: object) -> dict[str, ScorerLike]:
         return scorers
     if not is_several(scoring) or refit not in scorers:
         raise ValueError(
-            f"refit must be True or False, or name one of scoring={validation.brief(scoring)}; got "
+            f"refit must be True or False, or name one of scoring={reprlib.repr(scoring)}; got "
             f"{refit!r}. Pass refit=True, or as scoring a dict of scorers with the key {refit!r}."
         )
     return {refit: scorers[refit]} | scorers

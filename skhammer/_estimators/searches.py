@@ -1,5 +1,7 @@
 """The public searches, which differ in their candidates and in their members' rows."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar

@@ -5,6 +5,8 @@ exact test on counts. The choice looks only at which values a column holds and w
 are, never at how they are paired, so it does not bias the test that follows.
 """
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeAlias

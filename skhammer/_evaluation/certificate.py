@@ -1,5 +1,7 @@
 """The public certificate: its record, with all that needs a model or words."""
 
+from __future__ import annotations
+
 import copy
 import math
 from collections.abc import Mapping, Sequence
@@ -29,10 +31,29 @@ from .verify import Sample, verify_model, verify_predictions
 from .verify_transfer import verify_transfer
 
 _SCALARS = (
-    *("bound", "empirical_risk", "n_samples", "member", "n_members", "description", "guaranteed"),
-    *("delta", "n_choices", "loss", "max_loss", "unit", "method", "size_prior", "temperature"),
-    *("log_density", "log_level", "average_bound", "k", "sharp_average_bound"),
-    *("average_empirical_risk", "kl", "balanced_error_bound"),
+    "bound",
+    "empirical_risk",
+    "n_samples",
+    "member",
+    "n_members",
+    "description",
+    "guaranteed",
+    "delta",
+    "n_choices",
+    "loss",
+    "max_loss",
+    "unit",
+    "method",
+    "size_prior",
+    "temperature",
+    "log_density",
+    "log_level",
+    "average_bound",
+    "k",
+    "sharp_average_bound",
+    "average_empirical_risk",
+    "kl",
+    "balanced_error_bound",
 )
 
 

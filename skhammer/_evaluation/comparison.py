@@ -1,5 +1,7 @@
 """Certify several models on the same rows, name the best, and find those that could still be."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -73,8 +75,9 @@ def _by_model(argument: str, table: Any) -> dict[Hashable, Any]:  # noqa: ANN401
         raise validation.invalid(argument, names or table, wanted)
     validation.check_limit("models", len(names), _MOST_MODELS, "Compare fewer at once.")
     for name in names:
-        if table[name] is None:
-            raise ValueError(f"{argument}[{name!r}] is None. Pass its column, or leave it out.")
+        if table[name] is None or hasattr(table[name], "predict"):
+            wanted = "that model's column, such as model.predict(X)"
+            raise validation.invalid(f"{argument}[{name!r}]", table[name], wanted)
     return {name: table[name] for name in names}
 
 

@@ -1,5 +1,7 @@
 """Certify a model that was made elsewhere, or its predictions."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial

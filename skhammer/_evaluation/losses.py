@@ -1,5 +1,7 @@
 """Certify from losses that the user computed: one member of a pool, a shortlist, or a draw."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,5 +1,7 @@
 """An alarm for a promise that has stopped holding."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import replace
 from typing import ClassVar, Self, TypeAlias

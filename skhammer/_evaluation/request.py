@@ -29,6 +29,12 @@ from .._typing import Codes, Json
 from .certificate import Certificate, conclude
 
 
+def _no_theorem_for_weights(argument: str, way_out: str) -> ValueError:
+    return ValueError(
+        f"No theorem here covers sample_weight with {argument}. Pass no weights, and {way_out}."
+    )
+
+
 @dataclass(frozen=True)
 class Request:
     """The arguments that `certify_model` and `certify_predictions` share."""
@@ -48,17 +54,16 @@ class Request:
 
     def __post_init__(self) -> None:
         validation.check_flag("anytime", self.anytime)
-        given = {
-            "groups": self.groups is not None,
-            "anytime=True": self.anytime,
-            "a baseline": self.baseline is not None,
-        }
-        for name, is_given in given.items():
-            if is_given and self.weighting is not None:
-                raise ValueError(
-                    f"No theorem here covers sample_weight with {name}. For that, label a sample "
-                    "that is drawn without regard to the predictions, and pass no weights."
-                )
+        if self.weighting is None:
+            return
+        at_random = "label a sample that is drawn without regard to the predictions"
+        if self.groups is not None:
+            raise _no_theorem_for_weights("groups", at_random)
+        if self.anytime:
+            raise _no_theorem_for_weights("anytime=True", at_random)
+        if self.baseline is not None:
+            cheaper = "for the error, pass every row and label just those where the two disagree"
+            raise _no_theorem_for_weights("a baseline", f"{at_random}. Or, {cheaper}")
 
     @cached_property
     def groups(self) -> Codes | None:

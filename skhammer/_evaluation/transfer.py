@@ -1,5 +1,7 @@
 """Carry a certificate from one model to another."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace

@@ -48,8 +48,8 @@ def _held_out(evidence: Evidence, model: Predictor | None, n_given: int) -> Rows
         return rows
     raise ValueError(
         f"The certificate is about {n_rows} rows, but got {n_given}. Pass the same rows, in the "
-        "same order. For a hammer estimator, pass it with all rows of its fit, or only its rows "
-        "held_out_."
+        "same order. For a hammer estimator, pass it and not its estimator_, with all rows of its "
+        "fit or only its rows held_out_."
     )
 
 

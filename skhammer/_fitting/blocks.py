@@ -1,6 +1,7 @@
 """Shuffle the units into blocks, and let each member hold out one choice of a few blocks."""
 
 import math
+import reprlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
@@ -40,7 +41,7 @@ def _count_blocks(cv: BlocksLike, data: Dataset) -> int:
     if not validation.is_integer(count):
         raise ValueError(
             f"cv must be 'auto', a number of blocks, or KFold or its Stratified, Group or Repeated "
-            f"kind; got {validation.brief(cv)}. The blocks are dealt at random, so if the order "
+            f"kind; got {reprlib.repr(cv)}. The blocks are dealt at random, so if the order "
             "of the rows means nothing, pass cv=5 to hold out a fifth. n_test_folds holds out "
             "more, n_repeats deals again, and HammerClassifier takes splits of your own that "
             "ignore the labels."

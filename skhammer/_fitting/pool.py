@@ -298,10 +298,11 @@ class Pool:
         columns = member_columns(candidates, self.outcomes, evidence)
         return {"candidate": self.candidate_of, "split": self.split_of, **columns}
 
-    def _note_failures(self, job: tuple[int, ...], outcomes: list[Outcome]) -> None:
+    def _note_failures(self, place: tuple[int, ...], outcomes: list[Outcome]) -> None:
+        """Keep one fit's first failure. `place` orders the fits, whichever worker ends first."""
         for outcome in outcomes:
             if isinstance(outcome, Failure):
-                self._failures.setdefault(job, outcome)
+                self._failures.setdefault(place, outcome)
 
     def _raise_if_too_few(self, fewest: int) -> None:
         """Raise the first member's own error, if too few are left to draw among."""

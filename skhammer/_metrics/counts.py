@@ -175,8 +175,14 @@ def divide(totals: Floats, sizes: Floats | Ints) -> Floats:
 
 
 _ROW_FIELDS = (
-    *("rows", "truth", "predicted", "groups"),
-    *("baseline", "scores", "probabilities", "baseline_scores"),
+    "rows",
+    "truth",
+    "predicted",
+    "groups",
+    "baseline",
+    "scores",
+    "probabilities",
+    "baseline_scores",
 )
 
 

@@ -1,5 +1,7 @@
 """The paper's size priors, and the levels that Theorem 2.4 gives them."""
 
+from __future__ import annotations
+
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -50,7 +52,7 @@ class SizePrior(ABC):
         with np.errstate(all="ignore"):
             return np.where(prior > 0, self._log_factor(posterior, prior, n_members), -np.inf)
 
-    def _public_form(self) -> "PublicSizePrior":
+    def _public_form(self) -> PublicSizePrior:
         """Return what stands for it in ``certificate.size_prior``."""
         return self
 
@@ -255,7 +257,7 @@ class HarmonicPrior(CountingPrior):
     def _sizes_up_to(self, available: int) -> Ints:
         return np.arange(1, available + 1)
 
-    def _public_form(self) -> "PublicSizePrior":
+    def _public_form(self) -> PublicSizePrior:
         return "harmonic"
 
 

@@ -1,5 +1,7 @@
 """The distribution-free step-up procedures of section 3.2."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -8,6 +8,7 @@ import pytest
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import precision_score, recall_score
 
+import skhammer
 from skhammer import (
     Certificate,
     HammerGridSearchCV,
@@ -18,7 +19,9 @@ from skhammer import (
     cross_certify,
 )
 from skhammer._metrics import METRICS
-from skhammer._metrics.rates import ALL, POSITIVE, Rate
+from skhammer._metrics.differences import Difference
+from skhammer._metrics.paired import RateGain
+from skhammer._metrics.rates import ALL, FLAGGED, POSITIVE, Rate
 from tests.helpers import (
     ByLevel,
     Column,
@@ -184,3 +187,43 @@ def test_one_more_line(monkeypatch):
     assert certificate.bound == pytest.approx(clopper_pearson(Y.sum(), 600, 0.05))
     assert math.isclose(certificate.claim("prevalence", subgroup=0).observed, Y[::2].mean())
     Certificate.from_json(certificate.to_json()).require("prevalence", 0.6)
+
+
+def is_the_rates_own_difference(metric):
+    """The new model flags fewer rows than the baseline, so rates of flagged rows differ in size."""
+    rng = np.random.default_rng(0)
+    y = rng.random(2000) < 0.3
+    new = y & (rng.random(2000) < 0.5)
+    old = y | (rng.random(2000) < 0.3)
+    of_new, of_old = [
+        certify_predictions(y, predicted, metrics=metric.rate.name).claims[0].observed
+        for predicted in (new, old)
+    ]
+    paired = certify_predictions(y, new, baseline=old, metrics=metric.name)
+    return math.isclose(paired.claims[0].observed, of_new - of_old)
+
+
+def test_each_difference_has_the_class_that_its_rate_needs():
+    for metric in METRICS.values():
+        if isinstance(metric, Difference):
+            assert metric.rate.labels_fix_rows, f"Predictions pick the rows of {metric.name}."
+        if isinstance(metric, Difference | RateGain):
+            assert is_the_rates_own_difference(metric), metric.name
+
+
+@pytest.mark.parametrize("kind", [Difference, RateGain])
+def test_the_wrong_class_for_a_difference_is_noticed(kind, monkeypatch):
+    omitted = Rate("omitted", among=~FLAGGED, hit=POSITIVE, side="upper")
+    difference = kind("omitted_difference", rate=omitted, side="lower")
+    monkeypatch.setitem(METRICS, omitted.name, omitted)
+    monkeypatch.setitem(METRICS, difference.name, difference)
+    assert not is_the_rates_own_difference(difference)
+
+
+def test_a_docstring_that_lists_the_rates_has_them_all():
+    docstrings = [getattr(skhammer, name).__doc__ for name in skhammer.__all__]
+    listings = [text for text in docstrings if '"npv"' in text]
+    assert listings
+    for name, metric in METRICS.items():
+        if type(metric) is Rate and metric.has_direction:
+            assert all(f'"{name}"' in text for text in listings), name

@@ -182,7 +182,7 @@ BAD = [
     ({"y_pred": SCORE}, "y_pred holds 0.0.*Pass scores as y_score"),
     ({"y_pred": MODEL.predict_proba(X)}, r"shape \(600, 2\). Pass scores as y_score"),
     ({"y_pred": with_one(PRED, np.nan)}, "y_pred has a missing value, at row 7"),
-    ({"y_true": with_one(Y, None)}, "y_true has a missing value, at row 7.*with a baseline"),
+    ({"y_true": with_one(Y, None)}, "y_true has a missing value, at row 7.*against a baseline"),
     ({"y_true": with_one(WORDS[Y], ""), "y_pred": WORDS[PRED]}, "missing value, at row 7"),
     ({"y_true": pd.array(with_one(Y, None), "Int64")}, "missing value, at row 7"),
     ({"y_true": None}, "With no labels, pass a baseline"),

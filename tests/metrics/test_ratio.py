@@ -81,3 +81,13 @@ def test_the_bound_holds_where_a_known_reference_rate_would_not(reference):
         controls.append((1 - clopper_pearson(400 - a, 400, 0.05)) / (b / 40) > 0.5)
     assert_holds(failures, 0.05)
     assert_fails(controls, 0.05)
+
+
+def test_only_a_ratio_to_a_reference_has_an_interval_above_one():
+    certificate = audited(reference="b", a=(505, 1000), b=(500, 1000))
+    assert certificate.interval(RATIO)[1] == 1
+    assert certificate.interval(RATIO, subgroup="a")[1] > 1.05
+    assert "to 100.00%" in certificate_table(certificate, metrics=RATIO)
+    nobody = table(a=(0, 50), b=(0, 50))
+    undefined = certify_predictions(None, **nobody, metrics=RATIO, labels=[False, True])
+    assert undefined.interval(RATIO) == (0, 1)

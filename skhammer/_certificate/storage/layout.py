@@ -39,8 +39,15 @@ from . import files, provenance, schema
 from .schema import State
 
 _PART_ARGUMENTS = {
-    *(HITS, LOSSES, COLUMNS, AGAINST_LAST, LOSS),
-    *(BASELINE_ONLY, N_UNLABELLED, BASELINE_LOSSES, BASELINE_HITS),
+    HITS,
+    LOSSES,
+    COLUMNS,
+    AGAINST_LAST,
+    LOSS,
+    BASELINE_ONLY,
+    N_UNLABELLED,
+    BASELINE_LOSSES,
+    BASELINE_HITS,
 }
 _PARTS = "parts"
 _SIDE = "side"
