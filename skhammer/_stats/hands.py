@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .._typing import Bools, Floats, Ints, Rows
 
-_DEALS = 31  # Odd, so that the median is one of them.
+_DEALS = 63  # Odd, so that the median is one of them. With 31, a known sample is lucky in most.
 _SMALLEST_FOR_TWO = 500  # The units of the rarer class, from which on a hand gets two of them.
 
 

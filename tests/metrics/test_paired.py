@@ -218,14 +218,16 @@ def test_no_lucky_deal_decides_a_common_sample(n, monkeypatch):
     assert worst_chance_of_a_false_auc(n) > 0.06
 
 
-def chance_of_a_false_auc(n_groups, scores, share):
-    """A group is a top-scored positive and some negatives or, rarely, one positive that is last."""
-    positive = (1 - share) / len(scores)
+def chance_of_a_false_auc(n_groups, scores, n_positives, share):
+    """A group's first rows are positive and beat the rest. A rare group is one last positive."""
+    positive = (1 - share) * n_positives / len(scores)
     true_auc = positive / (positive + share)
-    chance = binom.sf(9, n_groups, share)
-    for n_rare in range(10):
+    labels = np.arange(len(scores)) < n_positives
+    most_rare = min(9, n_groups - 1)
+    chance = binom.sf(most_rare, n_groups, share)
+    for n_rare in range(most_rare + 1):
         n_usual = n_groups - n_rare
-        y = np.r_[np.tile(np.arange(len(scores)) == 0, n_usual), np.ones(n_rare, bool)]
+        y = np.r_[np.tile(labels, n_usual), np.ones(n_rare, bool)]
         score = np.r_[np.tile(scores, n_usual), np.full(n_rare, -1)]
         groups = np.r_[np.arange(n_usual).repeat(len(scores)), n_usual + np.arange(n_rare)]
         if certify_predictions(y, y_score=score, groups=groups).bound > true_auc:
@@ -234,13 +236,23 @@ def chance_of_a_false_auc(n_groups, scores, share):
 
 
 TIES = [109, 8, 8, 8, 8, 8, 8, 7, 7, 6, 6, 5, 5, 5, 5, 4, 4, 4, 4, 4, 3, 2, 2, 1, 1]
+MORE_TIES = np.repeat(
+    np.arange(21, -1, -1), [2, 4, 1, 3, 1, 1, 2, 1, 2, 1, 1, 4, 1, 2, 1, 1, 1, 3, 2, 1, 2, 2]
+)
 
 
 @pytest.mark.filterwarnings("ignore:The scores are lower")
-@pytest.mark.parametrize("population", [(78, [1] + [0] * 28, 0.0363), (30, TIES, 0.0883)])
-def test_the_luckiest_hashes_known_do_not_decide_the_median(population, monkeypatch):
+@pytest.mark.parametrize(
+    ("population", "too_few_deals"),
+    [
+        ((78, [1] + [0] * 28, 1, 0.0363), 15),
+        ((30, TIES, 1, 0.0883), 15),
+        ((8, MORE_TIES, 7, 0.304), 31),
+    ],
+)
+def test_the_luckiest_hashes_known_do_not_decide_the_median(population, too_few_deals, monkeypatch):
     assert chance_of_a_false_auc(*population) <= 0.05
-    monkeypatch.setattr(hands, "_DEALS", 15)
+    monkeypatch.setattr(hands, "_DEALS", too_few_deals)
     assert chance_of_a_false_auc(*population) > 0.055
 
 
