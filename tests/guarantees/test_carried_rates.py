@@ -68,7 +68,7 @@ def failures_just_past_the_bound(name, harm, n_labelled, n_fresh):
 @pytest.mark.parametrize(("name", "harm"), CASES)
 def test_a_harm_that_few_fresh_rows_may_miss(name, harm, monkeypatch):
     assert_holds(failures_just_past_the_bound(name, harm, 10_000, 100), DELTA)
-    monkeypatch.setattr(Step, "upper", lambda step, change, level, exact: step.mean(change))
+    monkeypatch.setattr(Step, "upper", lambda step, change, level: step.mean(change))
     assert_fails(failures_just_past_the_bound(name, harm, 10_000, 100), DELTA)
 
 

@@ -66,7 +66,7 @@ def failures_just_past_the_bound(side, n_labelled, n_fresh, n_runs):
 def test_a_shift_that_few_fresh_rows_may_miss(side, monkeypatch):
     """The control takes the observed change for the true one."""
     assert_holds(failures_just_past_the_bound(side, 5000, 50, 40), DELTA)
-    monkeypatch.setattr(Step, "upper", lambda step, change, level, exact: step.mean(change))
+    monkeypatch.setattr(Step, "upper", lambda step, change, level: step.mean(change))
     assert_fails(failures_just_past_the_bound(side, 5000, 50, 30), DELTA)
 
 
