@@ -74,6 +74,11 @@ def is_integer(value: object) -> TypeGuard[int]:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
+def can_predict(value: object) -> bool:
+    """Tell whether this has a method predict. A pandas column may have a row of that name."""
+    return callable(getattr(value, "predict", None))
+
+
 def is_missing(value: object) -> bool:
     """Tell whether this is None, NaN, or another library's spelling of them."""
     same = value == value  # pandas' NA compares to NA, which is not a boolean.

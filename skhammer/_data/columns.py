@@ -115,7 +115,7 @@ def read_predictions(
         raise ValueError(
             "Pass the model's predicted labels as y_pred, to compare with the baseline's."
         )
-    if hasattr(baseline, "predict"):
+    if validation.can_predict(baseline):
         raise ValueError("baseline must be the baseline's predictions here: baseline.predict(X).")
 
     declared = read_declared(labels)

@@ -75,7 +75,7 @@ def _by_model(argument: str, table: Any) -> dict[Hashable, Any]:  # noqa: ANN401
         raise validation.invalid(argument, names or table, wanted)
     validation.check_limit("models", len(names), _MOST_MODELS, "Compare fewer at once.")
     for name in names:
-        if table[name] is None or hasattr(table[name], "predict"):
+        if table[name] is None or validation.can_predict(table[name]):
             wanted = "that model's column, such as model.predict(X)"
             raise validation.invalid(f"{argument}[{name!r}]", table[name], wanted)
     return {name: table[name] for name in names}

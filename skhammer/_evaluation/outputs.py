@@ -25,7 +25,7 @@ from .._typing import Codes, Predictor, Rows, Table
 
 def check_model(name: str, model: object) -> None:
     """Refuse what cannot predict."""
-    if isinstance(model, type) or not callable(getattr(model, "predict", None)):
+    if isinstance(model, type) or not validation.can_predict(model):
         wanted = "a fitted model, or any object with a method predict(X) that returns labels"
         raise validation.invalid(name, model, wanted)
 

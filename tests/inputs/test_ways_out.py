@@ -3,6 +3,7 @@
 import inspect
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import KFold
@@ -62,3 +63,15 @@ def test_help_shows_no_signature_with_numpys_private_types():
     for function in filter(inspect.isfunction, functions):
         if function.__module__.startswith("skhammer") and not function.__name__.startswith("_"):
             assert "numpy._typing" not in str(inspect.signature(function)), function
+
+
+@pytest.mark.parametrize(
+    "bound_of",
+    [
+        lambda column: compare_predictions(Y, {"a": column}).best_certificate.bound,
+        lambda column: certify_predictions(Y, Y, baseline=column).bound,
+    ],
+)
+def test_a_column_with_a_row_named_predict_is_no_model(bound_of):
+    by_word = pd.Series(Y, index=["predict", *map(str, range(99))])
+    assert bound_of(by_word) == bound_of(Y)
