@@ -203,7 +203,8 @@ def refuse_missing(column: LabelColumn, otherwise: str = "") -> None:
         message = (
             f"{column.name} has a missing value, at row {column.codes.argmin()}, such as None or "
             "NaN. Fill it in. Remove such rows from every column only if they are missing at "
-            f"random, since the bound is about rows like those that are left. {otherwise}"
+            "random, whatever their label or prediction. The bound is about rows like those that "
+            f"are left. {otherwise}"
         )
         raise ValueError(message.rstrip())
 
